@@ -1,0 +1,28 @@
+//! `diff`.
+
+use std::io::IsTerminal;
+
+use super::Exit;
+use crate::{insight, recording};
+
+#[derive(clap::Args)]
+pub struct Diff {
+    #[arg(value_name = "RUN")]
+    first: String,
+    #[arg(value_name = "RUN")]
+    second: String,
+}
+
+impl Diff {
+    pub fn run(self) -> Exit {
+        let (first, second) = (recording::locate(&self.first)?, recording::locate(&self.second)?);
+        let loading = std::thread::spawn(move || second.load());
+        let (first, second) =
+            (first.load()?.0, loading.join().map_err(|_| "cannot read the second run".to_owned())??.0);
+        let width = crossterm::terminal::size()
+            .ok()
+            .filter(|_| std::io::stdout().is_terminal())
+            .map(|(columns, _)| columns.into());
+        super::output::print([insight::diff(&first, &second, width)])
+    }
+}

@@ -1,0 +1,222 @@
+//! Reads a recording, which may still be growing. A torn end is left unread; damage elsewhere is an error.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::run::{FORMAT_VERSION, Header, Record, State};
+
+const CHUNK: usize = 128 << 10;
+/// The longest line, and the most that the lines of one input may add up to.
+pub(super) const LONGEST_INPUT: usize = 256 << 20;
+
+#[derive(Debug)]
+enum Bytes {
+    File(File),
+    Bundled(&'static [u8]),
+}
+
+/// An open recording. Copies share the open file.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    /// Its path, or a bundled recording's name.
+    pub path: PathBuf,
+    bytes: Arc<Bytes>,
+}
+
+/// The start of a line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub offset: u64,
+    lines_before: u32,
+}
+
+impl Recording {
+    pub fn open(path: &Path) -> Result<Self, String> {
+        let file = File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(Self { path: path.to_owned(), bytes: Arc::new(Bytes::File(file)) })
+    }
+
+    pub fn bundled(name: &str, bytes: &'static [u8]) -> Self {
+        Self { path: name.into(), bytes: Arc::new(Bytes::Bundled(bytes)) }
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        if let Bytes::File(file) = &*self.bytes { Some(file) } else { None }
+    }
+
+    pub fn length(&self) -> u64 {
+        match &*self.bytes {
+            Bytes::File(file) => file.metadata().map_or(0, |about| about.len()),
+            Bytes::Bundled(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// Whether a process is writing it.
+    pub fn is_live(&self) -> bool {
+        self.file().is_some_and(|file| match file.try_lock_shared() {
+            Ok(()) => file.unlock().is_err(),
+            Err(error) => matches!(error, std::fs::TryLockError::WouldBlock),
+        })
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, String> {
+        let read = match &*self.bytes {
+            Bytes::File(file) => file.read_at(buffer, offset),
+            Bytes::Bundled(bytes) => std::io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer),
+        };
+        read.map_err(|error| format!("cannot read {}: {error}", self.path.display()))
+    }
+
+    /// Hands the bytes of a range to `take`, a chunk at a time.
+    pub(super) fn copy(
+        &self,
+        range: std::ops::Range<u64>,
+        mut take: impl FnMut(&[u8]) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let (mut offset, mut chunk) = (range.start, vec![0; CHUNK]);
+        while offset < range.end {
+            let wanted = CHUNK.min((range.end - offset) as usize);
+            let length = self.read_at(&mut chunk[..wanted], offset)?;
+            if length == 0 {
+                return Err(format!("{} has become shorter", self.path.display()));
+            }
+            take(&chunk[..length])?;
+            offset += length as u64;
+        }
+        Ok(())
+    }
+
+    /// The state before any event, and a reader at the first.
+    pub fn begin(&self) -> Result<(State, Reader), String> {
+        #[derive(Deserialize)]
+        struct Version {
+            swarm_tui: u32,
+        }
+        let (mut reader, name) = (self.reader(Position::default()), self.path.display());
+        let line = reader.line()?.unwrap_or_default();
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let header: Header = match serde_json::from_slice(line) {
+            Ok(Version { swarm_tui: FORMAT_VERSION }) => {
+                serde_json::from_slice(line).map_err(|error| format!("{name}:1: the header is damaged: {error}"))?
+            }
+            Ok(Version { swarm_tui }) => {
+                return Err(format!(
+                    "{name} is in recording format version {swarm_tui}, and this swarm-tui reads version {FORMAT_VERSION}; it needs a newer release"
+                ));
+            }
+            Err(_) => return Err(format!("{name}:1: this is not a recording, or its header is cut short")),
+        };
+        Ok((State::new(header), reader))
+    }
+
+    pub fn reader(&self, position: Position) -> Reader {
+        Reader { recording: self.clone(), buffer: Vec::new(), start: 0, position }
+    }
+
+    /// The state at the end, and where the last whole input ends.
+    pub fn load(&self) -> Result<(State, Position), String> {
+        self.load_until(u32::MAX)
+    }
+
+    /// The state after `events` events, or at the end if there are fewer.
+    pub fn load_until(&self, events: u32) -> Result<(State, Position), String> {
+        let (mut state, mut reader) = self.begin()?;
+        let (mut reached, mut input) = (reader.position, Vec::new());
+        while state.now.event < events && reader.input(&mut input)? {
+            for (record, after) in input.drain(..).take((events - state.now.event) as usize) {
+                reader.apply(&mut state, &record, after)?;
+                reached = after;
+            }
+        }
+        Ok((state, reached))
+    }
+}
+
+pub struct Reader {
+    recording: Recording,
+    buffer: Vec<u8>,
+    /// Where `position` is in the buffer.
+    start: usize,
+    pub(super) position: Position,
+}
+
+impl Reader {
+    fn complain(&self, line: u32, what: impl std::fmt::Display) -> String {
+        format!("{}:{line}: the recording is damaged at line {line}: {what}", self.recording.path.display())
+    }
+
+    /// The next whole line.
+    pub(super) fn line(&mut self) -> Result<Option<&[u8]>, String> {
+        let mut searched = 0;
+        loop {
+            if let Some(length) = memchr::memchr(b'\n', &self.buffer[self.start + searched..]) {
+                let (start, length) = (self.start, searched + length + 1);
+                self.start += length;
+                self.position = Position {
+                    offset: self.position.offset + length as u64,
+                    lines_before: self.position.lines_before + 1,
+                };
+                return Ok(Some(&self.buffer[start..start + length]));
+            }
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            searched = self.buffer.len();
+            if searched > LONGEST_INPUT {
+                return Err(self.complain(
+                    self.position.lines_before + 1,
+                    format!("it is over the limit of {} MiB", LONGEST_INPUT >> 20),
+                ));
+            }
+            self.buffer.resize(searched + CHUNK, 0);
+            let length =
+                self.recording.read_at(&mut self.buffer[searched..], self.position.offset + searched as u64)?;
+            self.buffer.truncate(searched + length);
+            if length == 0 {
+                // A resume may replace a torn end, so none of it is kept.
+                self.buffer.clear();
+                return Ok(None);
+            }
+        }
+    }
+
+    pub(super) fn record(&mut self) -> Result<Option<Record>, String> {
+        loop {
+            let Some(line) = self.line()? else { return Ok(None) };
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            let parsed = std::str::from_utf8(line).map_err(|error| error.to_string()).and_then(|line| {
+                serde_json::from_str(line)
+                    .map_err(|error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned())
+            });
+            return parsed
+                .map(Some)
+                .map_err(|why| self.complain(self.position.lines_before, crate::text::clip(&why, 160)));
+        }
+    }
+
+    /// Reads the events of the next input, each with the position after it. False if that input is not all there.
+    pub fn input(&mut self, records: &mut Vec<(Record, Position)>) -> Result<bool, String> {
+        let before = self.position;
+        records.clear();
+        while let Some(record) = self.record()? {
+            let is_last = !record.more;
+            records.push((record, self.position));
+            if is_last {
+                return Ok(true);
+            } else if self.position.offset - before.offset > LONGEST_INPUT as u64 {
+                return Err(self.complain(self.position.lines_before, "the events of one input never end"));
+            }
+        }
+        records.clear();
+        self.position = before;
+        Ok(false)
+    }
+
+    pub(super) fn apply(&self, state: &mut State, record: &Record, after: Position) -> Result<(), String> {
+        state.apply(record).map_err(|damage| self.complain(after.lines_before, damage))
+    }
+}

@@ -1,0 +1,108 @@
+//! A recording that can be followed as it grows, and looked at from any moment of its past.
+
+use std::time::{Duration, Instant};
+
+use super::{Position, Reader, Recording};
+use crate::run::{Event, Moment, Record, State};
+
+/// A seek replays at most about this many events from a snapshot.
+const BETWEEN_SNAPSHOTS: u32 = 3000;
+
+pub struct Timeline {
+    pub recording: Recording,
+    /// The state after all that has been read.
+    pub head: State,
+    /// The moments that stepping stops at.
+    pub stops: Vec<Moment>,
+    reader: Reader,
+    snapshots: Vec<(State, Position)>,
+}
+
+/// A state in the past, which can move forward cheaply.
+pub struct Playhead {
+    pub state: State,
+    reader: Reader,
+    /// Read, and found to lie ahead.
+    next: Option<Record>,
+}
+
+fn is_a_stop(event: &Event) -> bool {
+    match event {
+        Event::Requested(_) | Event::Ran { .. } | Event::Failed { .. } | Event::Commanded { .. } => true,
+        Event::Ended { end, .. } => end.has_value(),
+        Event::Waiting { wait, .. } => wait.needs_a_person(),
+        _ => false,
+    }
+}
+
+impl Timeline {
+    /// Reads only the header.
+    pub fn open(recording: Recording) -> Result<Self, String> {
+        let (head, reader) = recording.begin()?;
+        Ok(Self { recording, snapshots: vec![(head.clone(), reader.position)], head, stops: Vec::new(), reader })
+    }
+
+    /// Reads what is new, for about `patience`. True if there may be more.
+    pub fn catch_up(&mut self, patience: Duration) -> Result<bool, String> {
+        let (began, mut input) = (Instant::now(), Vec::new());
+        while self.reader.input(&mut input)? {
+            for (record, after) in &input {
+                self.reader.apply(&mut self.head, record, *after)?;
+                self.stops.extend(is_a_stop(&record.event).then_some(self.head.now));
+                // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
+                let gap = BETWEEN_SNAPSHOTS.max(self.head.total.in_flight * 3);
+                if self.snapshots.last().is_none_or(|(last, _)| self.head.now.event - last.now.event >= gap) {
+                    self.snapshots.push((self.head.clone(), *after));
+                }
+            }
+            if began.elapsed() >= patience {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// How much of the file has been read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.reader.position.offset as f64 / self.recording.length().max(1) as f64
+    }
+
+    fn snapshot(&self, is_before: impl Fn(Moment) -> bool) -> Playhead {
+        let index = self.snapshots.partition_point(|(state, _)| is_before(state.now)).saturating_sub(1);
+        let (state, position) = &self.snapshots[index];
+        Playhead { state: state.clone(), reader: self.recording.reader(*position), next: None }
+    }
+
+    /// The state after `event` events.
+    pub fn at_event(&self, event: u32) -> Playhead {
+        let mut playhead = self.snapshot(|moment| moment.event <= event);
+        playhead.advance(event.min(self.head.now.event), u64::MAX);
+        playhead
+    }
+
+    pub fn at_time(&self, ms: u64) -> Playhead {
+        let mut playhead = self.snapshot(|moment| moment.ms <= ms);
+        playhead.play_to(self, ms);
+        playhead
+    }
+}
+
+impl Playhead {
+    /// Only events that the timeline has read are asked for, and those were sound.
+    pub fn advance(&mut self, last_event: u32, last_ms: u64) {
+        while self.state.now.event < last_event {
+            let Some(record) = self.next.take().or_else(|| self.reader.record().ok().flatten()) else { return };
+            if record.t > last_ms {
+                self.next = Some(record);
+                return;
+            } else if self.state.apply(&record).is_err() {
+                return;
+            }
+        }
+    }
+
+    pub fn play_to(&mut self, timeline: &Timeline, ms: u64) {
+        self.advance(timeline.head.now.event, ms);
+        self.state.pass_time(ms.min(timeline.head.now.ms));
+    }
+}

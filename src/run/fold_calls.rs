@@ -1,0 +1,188 @@
+//! The part of the fold that follows conversations and model calls, and adds up what they cost.
+
+use std::sync::Arc;
+
+use super::fold::damage;
+use super::spend::row;
+use super::{
+    Bill, Call, CallId, Damage, Delivery, Delta, Entry, Fault, FaultKind, MessageId, MessageKind, Packed, Reply,
+    Requested, Second, State, TaskId, TaskKind, Totals, VersionId, Wait,
+};
+
+impl State {
+    pub(super) fn prompt(&mut self, task: TaskId, text: &Packed, read: &[VersionId]) -> Result<(), Damage> {
+        self.work_mut(task)?.stale = false;
+        let entry = Entry::Prompt(self.texts.add(text)?);
+        let entries = &mut self.tasks[task].entries;
+        match entries.first_mut() {
+            Some(opening @ Entry::Prompt(_)) => *opening = entry,
+            _ => {
+                entries.reserve_exact(2);
+                entries.insert(0, entry);
+            }
+        }
+        let fresh: Vec<VersionId> = read.iter().copied().filter(|id| !self.tasks[task].read.contains(id)).collect();
+        self.note_reads(task, &fresh)?;
+        for id in fresh {
+            let (version, reader) = (&self.versions[id], &self.tasks[task].agent);
+            let others: Vec<_> =
+                version.authors.iter().filter(|author| Some(*author) != reader.as_ref()).cloned().collect();
+            for author in others {
+                self.hand(&author, MessageKind::Handoff, self.versions[id].value.clone(), task);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn tell(&mut self, task: TaskId, text: &Packed, mail: &[MessageId]) -> Result<(), Damage> {
+        for id in mail {
+            self.take_from_mailbox(self.messages.known(*id)?);
+        }
+        let work = self.work_mut(task)?;
+        work.carrying.extend(mail);
+        work.corrections += u32::from(mail.is_empty());
+        let entry = Entry::Told(self.texts.add(text)?);
+        self.tasks[task].entries.push(entry);
+        self.note_reads(task, &[])
+    }
+
+    pub(super) fn request(&mut self, request: &Requested) -> Result<(), Damage> {
+        let (task, id) = (request.task, self.calls.next_id());
+        if request.call != id {
+            return damage("a call is out of order");
+        }
+        self.set_wait(task, Some(Wait::Model(id)))?;
+        self.use_step(task);
+        request.window.inspect(|window| *row(&mut self.windows, &request.model) = *window);
+        if !request.summarises {
+            for message in std::mem::take(&mut self.work_mut(task)?.carrying) {
+                self.messages[message].state = Delivery::Delivered;
+            }
+        }
+        let call = Call {
+            task,
+            model: request.model.clone(),
+            body: self.texts.add(&request.body)?,
+            digest: request.digest,
+            binding: request.binding,
+            prompt_tokens: request.tokens,
+            reserved: request.reserved,
+            summarises: request.summarises,
+            started: self.now,
+            ended: None,
+            heard_ms: self.now.ms,
+            streaming: None,
+            reply: None,
+            fault: None,
+            bill: Bill::default(),
+            answers: Vec::new(),
+        };
+        let fault_before = self.tasks[task].calls.last().and_then(|before| self.calls[*before].fault.as_ref());
+        let is_retry = fault_before.is_some_and(|fault| fault.kind != FaultKind::Cut);
+        self.account(&call, |totals| totals.open(&call, is_retry));
+        self.calls.push(call);
+        let task = &mut self.tasks[task];
+        task.calls.reserve_exact(usize::from(task.calls.is_empty()));
+        task.calls.push(id);
+        task.begun = true;
+        if let Some(agent) = &task.agent {
+            row(&mut self.agents, agent).latest_call = Some(id);
+        }
+        Ok(())
+    }
+
+    /// Applies `change` to every total that a call counts toward.
+    fn account(&mut self, call: &Call, change: impl Fn(&mut Totals)) {
+        change(&mut self.total);
+        change(row(&mut self.models, &call.model));
+        if let Some(agent) = &self.tasks[call.task].agent {
+            change(&mut row(&mut self.agents, agent).spend);
+        }
+        if let Some(step) = self.step_above(call.task).cloned() {
+            change(&mut row(&mut self.steps, &step).spend);
+        }
+        let sub_swarms = self.upward(call.task).filter(|(_, task)| task.kind == TaskKind::Swarm);
+        for id in sub_swarms.map(|(id, _)| id).collect::<Vec<_>>() {
+            change(self.tasks[id].group_mut().spend.get_or_insert_default());
+        }
+    }
+
+    fn in_flight(&mut self, id: CallId) -> Result<&mut Call, Damage> {
+        let id = self.calls.known(id)?;
+        Some(&mut self.calls[id])
+            .filter(|call| call.ended.is_none())
+            .map_or_else(|| damage("the call has already ended"), Ok)
+    }
+
+    pub(super) fn stream(&mut self, id: CallId, delta: &Delta) -> Result<(), Damage> {
+        let now = self.now.ms;
+        let call = self.in_flight(id)?;
+        call.heard_ms = now;
+        let so_far = call.streaming.get_or_insert_default();
+        for (channel, more) in [
+            (&mut so_far.text, &delta.text),
+            (&mut so_far.thinking, &delta.thinking),
+            (&mut so_far.calling, &delta.calling),
+        ] {
+            if !more.is_empty() {
+                channel.push(more);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, id: CallId, bill: &Bill) -> Result<TaskId, Damage> {
+        let now = self.now;
+        let call = self.in_flight(id)?;
+        (call.ended, call.bill) = (Some(now), *bill);
+        let call = call.clone();
+        self.account(&call, |totals| totals.close(&call));
+        if !call.is_reused() {
+            let (second, tokens, usd) = (now.ms / 1000, bill.usage.total(), bill.usd.unwrap_or_default());
+            match self.seconds.back_mut().filter(|last| last.second == second) {
+                Some(last) => (last.tokens, last.usd) = (last.tokens.saturating_add(tokens), last.usd + usd),
+                None => self.seconds.push_back(Second { second, tokens, usd }),
+            }
+        }
+        self.set_wait(call.task, None).map(|()| call.task)
+    }
+
+    pub(super) fn reply(&mut self, id: CallId, rest: &Arc<Reply>, bill: &Bill) -> Result<(), Damage> {
+        let task = self.close(id, bill)?;
+        let call = &mut self.calls[id];
+        let whole = call.streaming.take().map_or(rest.clone(), |so_far| {
+            let join = |head: &super::Growing, tail: &str| head.read(|head| [head, tail].concat().into());
+            let (text, thinking) = (join(&so_far.text, &rest.text), join(&so_far.thinking, &rest.thinking));
+            Arc::new(Reply { text, thinking, ..Reply::clone(rest) })
+        });
+        call.reply = Some(whole.clone());
+        let summarises = call.summarises;
+        self.texts.add(&Packed::Literal(whole.text.clone()))?;
+        if !whole.is_usable() {
+            return Ok(());
+        }
+        let work = self.work_mut(task)?;
+        (work.failures, work.never_reuses) = (0, false);
+        if summarises {
+            work.history = [Entry::Summary(id)].into();
+            return Ok(());
+        }
+        work.replies += 1;
+        self.tasks[task].entries.push(Entry::Reply(id));
+        if let Some(agent) = &self.tasks[task].agent {
+            row(&mut self.agents, agent).replies += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn fail(&mut self, id: CallId, fault: &Fault, bill: &Bill) -> Result<(), Damage> {
+        let task = self.close(id, bill)?;
+        self.calls[id].fault = Some(Box::new(fault.clone()));
+        self.work_mut(task)?.failures += u32::from(fault.kind != FaultKind::Cut);
+        if fault.kind == FaultKind::Account && !self.is_tapped() {
+            let provider = self.calls[id].model.split('/').next().unwrap_or_default().into();
+            Arc::make_mut(&mut self.control).refusals.insert(provider, fault.message.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Long texts, kept as literal pieces and references to earlier texts, so that what is re-sent is stored once.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use super::{Damage, Table, TextId};
+
+/// The most that one text may expand to.
+pub const LONGEST_TEXT: usize = 64 << 20;
+/// The most references that are followed to expand one text.
+const MOST_STEPS: usize = 4 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Piece {
+    Literal(Arc<str>),
+    /// A text, a byte offset in it and a length.
+    Earlier(TextId, u32, u32),
+}
+
+impl Piece {
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Literal(text) => text.len(),
+            Self::Earlier(_, _, length) => *length as usize,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Packed {
+    Literal(Arc<str>),
+    Pieces(Arc<[Piece]>),
+}
+
+/// Reads a string or a list in one pass; a derived reader for an untagged enum would buffer it and try each form.
+macro_rules! string_or_list {
+    ($kind:ident, $list:ident => $from_list:expr) => {
+        impl<'de> Deserialize<'de> for $kind {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Either;
+
+                impl<'de> Visitor<'de> for Either {
+                    type Value = $kind;
+
+                    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                        formatter.write_str("text, or pieces of text")
+                    }
+
+                    fn visit_str<E: Error>(self, text: &str) -> Result<$kind, E> {
+                        Ok($kind::Literal(text.into()))
+                    }
+
+                    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<$kind, A::Error> {
+                        let $list = Deserialize::deserialize(serde::de::value::SeqAccessDeserializer::new(items))?;
+                        Ok($from_list)
+                    }
+                }
+
+                deserializer.deserialize_any(Either)
+            }
+        }
+    };
+}
+
+string_or_list!(Piece, parts => { let (text, start, length) = parts; Piece::Earlier(text, start, length) });
+string_or_list!(Packed, pieces => Packed::Pieces(pieces));
+
+#[derive(Clone, Debug, PartialEq)]
+struct Stored {
+    packed: Packed,
+    /// Where each piece ends.
+    ends: Box<[u32]>,
+}
+
+impl Stored {
+    fn length(&self) -> usize {
+        match &self.packed {
+            Packed::Literal(text) => text.len(),
+            Packed::Pieces(_) => self.ends.last().map_or(0, |end| *end as usize),
+        }
+    }
+}
+
+/// Every text of a run, numbered in the order of the events that carry one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Texts {
+    stored: Table<TextId, Stored>,
+    literal_bytes: usize,
+    /// What has been expanded to stay in memory, as values are.
+    kept_bytes: usize,
+}
+
+impl Texts {
+    pub fn next_id(&self) -> TextId {
+        self.stored.next_id()
+    }
+
+    pub(super) fn add(&mut self, packed: &Packed) -> Result<TextId, Damage> {
+        let mut ends = Vec::new();
+        match packed {
+            Packed::Literal(text) => self.literal_bytes += text.len(),
+            Packed::Pieces(pieces) => {
+                ends.reserve_exact(pieces.len());
+                for piece in pieces.iter() {
+                    match piece {
+                        Piece::Literal(text) => self.literal_bytes += text.len(),
+                        Piece::Earlier(text, start, length) => {
+                            if *start as usize + *length as usize > self.stored[self.stored.known(*text)?].length() {
+                                return Err(Damage(format!("a reference runs past the end of text {}", text.0)));
+                            }
+                        }
+                    }
+                    let end = ends.last().map_or(0, |end| *end as usize) + piece.length();
+                    if end > LONGEST_TEXT {
+                        return Err(Damage(format!("a text expands past the limit of {} MiB", LONGEST_TEXT >> 20)));
+                    }
+                    ends.push(end as u32);
+                }
+            }
+        }
+        Ok(self.stored.push(Stored { packed: packed.clone(), ends: ends.into() }))
+    }
+
+    /// Whether a value of this length may still be stored by reference, which costs a reader memory that the file does not show.
+    pub fn may_keep(&self, length: usize) -> bool {
+        self.kept_bytes + length <= (256 << 20) + 8 * self.literal_bytes
+    }
+
+    /// Adds a text and expands it for good.
+    pub(super) fn keep(&mut self, packed: &Packed) -> Result<Arc<str>, Damage> {
+        let id = self.add(packed)?;
+        if let Packed::Pieces(_) = packed {
+            if !self.may_keep(self.length(id)) {
+                return Err(Damage("values expand to far more than the recording holds".to_owned()));
+            }
+            self.kept_bytes += self.length(id);
+        }
+        Ok(self.get(id))
+    }
+
+    pub fn length(&self, id: TextId) -> usize {
+        self.stored[id].length()
+    }
+
+    /// The pieces that make up a range of a text, cut to fit. A literal one comes as a reference to the text itself.
+    pub fn pieces(
+        &self,
+        id: TextId,
+        start: usize,
+        end: usize,
+    ) -> impl DoubleEndedIterator<Item = (TextId, usize, usize)> {
+        let stored = &self.stored[id];
+        let pieces: &[Piece] = if let Packed::Pieces(pieces) = &stored.packed { pieces } else { &[] };
+        let first = stored.ends.partition_point(|piece_end| *piece_end as usize <= start);
+        let last = stored.ends.partition_point(|piece_end| (*piece_end as usize) < end);
+        let cut = move |index: usize| {
+            let begins = stored.ends[index] as usize - pieces[index].length();
+            let (from, to) = (start.max(begins), end.min(stored.ends[index] as usize));
+            match pieces[index] {
+                Piece::Literal(_) => (id, from, to),
+                Piece::Earlier(text, offset, _) => {
+                    (text, offset as usize + from - begins, offset as usize + to - begins)
+                }
+            }
+        };
+        (first..pieces.len().min(last + 1)).map(cut).chain(pieces.is_empty().then_some((id, start, end)))
+    }
+
+    pub fn get(&self, id: TextId) -> Arc<str> {
+        if let Packed::Literal(text) = &self.stored[id].packed {
+            return text.clone();
+        }
+        let mut bytes = Vec::with_capacity(self.length(id));
+        let mut pending = vec![(id, 0, self.length(id))];
+        for _ in 0..MOST_STEPS {
+            let Some((text, start, end)) = pending.pop() else { return String::from_utf8_lossy(&bytes).into() };
+            match self.literal(text, start, end) {
+                Some(literal) => bytes.extend_from_slice(literal),
+                None => pending.extend(self.pieces(text, start, end).rev().filter(|(_, from, to)| from < to)),
+            }
+        }
+        "[this text has more references than a recording may hold]".into()
+    }
+
+    /// A range that lies within one literal piece.
+    fn literal(&self, id: TextId, start: usize, end: usize) -> Option<&[u8]> {
+        let stored = &self.stored[id];
+        let (text, begins) = match &stored.packed {
+            _ if start == end => return Some(&[]),
+            Packed::Literal(text) => (text, 0),
+            Packed::Pieces(pieces) => {
+                let index = stored.ends.partition_point(|piece_end| *piece_end as usize <= start);
+                let Piece::Literal(text) = pieces.get(index)? else { return None };
+                (text, stored.ends[index] as usize - text.len())
+            }
+        };
+        text.as_bytes().get(start - begins..end - begins)
+    }
+}
+
+/// Text that is still arriving. Snapshots share one buffer and each keeps only its length, so none copies the text.
+#[derive(Clone, Debug, Default)]
+pub struct Growing {
+    buffer: Arc<Mutex<String>>,
+    length: usize,
+}
+
+impl Growing {
+    pub(super) fn push(&mut self, more: &str) {
+        let mut buffer = self.buffer.lock().unwrap_or_else(PoisonError::into_inner);
+        if buffer.len() == self.length {
+            buffer.push_str(more);
+        } else if !buffer[self.length..].starts_with(more) {
+            let own = [&buffer[..self.length], more].concat();
+            drop(buffer);
+            self.buffer = Arc::new(Mutex::new(own));
+        }
+        self.length += more.len();
+    }
+
+    pub fn read<T>(&self, reader: impl FnOnce(&str) -> T) -> T {
+        reader(&self.buffer.lock().unwrap_or_else(PoisonError::into_inner)[..self.length])
+    }
+}
+
+impl PartialEq for Growing {
+    fn eq(&self, other: &Self) -> bool {
+        let own = self.read(str::to_owned);
+        other.read(|text| text == own)
+    }
+}

@@ -1,0 +1,147 @@
+//! The blackboard: the main flow's keys and, as a whole view, every scope with the selected key's history.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Pane, Scene, Subject, nothing_yet};
+use crate::insight::{self, lanes::Lane};
+use crate::run::{ROOT, Role, State, TaskId, Trigger, VersionId, Writer};
+use crate::swarm::value;
+use crate::tui::overlays::{Form, render};
+use crate::tui::paint::{self, Cached, Row, fit, pad, plain, span};
+
+/// A key written this recently is marked.
+const FRESH_MS: u64 = 3000;
+/// How many unfinished scopes the small pane lists.
+const MOST_OPEN_SCOPES: usize = 6;
+
+#[derive(Clone, Copy)]
+enum Entry {
+    Scope(TaskId, u16),
+    /// A scope and the place of a key in it, so that the entry stays right as the key is written again.
+    Key(TaskId, usize, u16),
+}
+
+#[derive(Default)]
+pub struct Board {
+    entries: Cached<Vec<Entry>>,
+    history: Cached<String>,
+}
+
+fn entries(state: &State, scopes: impl Iterator<Item = (TaskId, u16)>) -> Vec<Entry> {
+    let keys = |scope: TaskId, depth: u16| {
+        (0..state.tasks[scope].keys().len()).map(move |index| Entry::Key(scope, index, depth))
+    };
+    let inner = scopes
+        .filter(|(scope, _)| !state.tasks[*scope].keys().is_empty())
+        .flat_map(|(scope, depth)| [Entry::Scope(scope, depth)].into_iter().chain(keys(scope, depth + 1)));
+    keys(ROOT, 0).chain(inner).collect()
+}
+
+fn key_row(scene: &Scene, id: VersionId, depth: u16, key_width: usize, width: usize) -> Row {
+    let (state, theme, version) = (scene.state, scene.theme, &scene.state.versions[id]);
+    let is_fresh = version.writer != Writer::Given
+        && (id.0 as usize + 1 == state.versions.len()
+            || (state.is_active() && state.now.ms - version.at.ms < FRESH_MS));
+    let is_watched = scene.run.breakpoints().iter().any(|watch| watch.on == Trigger::Key(version.key.clone()));
+    let (mark, style) = if is_watched { ("◆", theme.bad) } else { (if is_fresh { "●" } else { " " }, theme.warn) };
+    let indent = "  ".repeat(usize::from(depth).min(6));
+    let number = if version.writer == Writer::Given { "in".to_owned() } else { format!("v{}", version.number) };
+    let room = width.saturating_sub(key_width + indent.len() + number.len().max(3) + 3);
+    let name = span(
+        pad(&version.key, key_width),
+        version.authors.first().map_or(theme.code, |author| theme.agent(state, author)),
+    );
+    vec![
+        plain(indent),
+        name,
+        plain(" "),
+        span(mark, style),
+        span(format!("{number:<3} "), theme.muted),
+        plain(fit(&value::preview(&version.value, room + 1), room)),
+    ]
+    .into()
+}
+
+impl Board {
+    pub(super) fn draw(
+        &mut self,
+        buffer: &mut Buffer,
+        area: Rect,
+        scene: &Scene,
+        mut pane: Pane,
+        lanes: &[Lane],
+    ) -> Option<Subject> {
+        let (state, theme) = (scene.state, scene.theme);
+        let (list, side) = pane.split(area, 50);
+        let inside = pane.frame(
+            buffer,
+            list,
+            scene,
+            "Blackboard",
+            if pane.is_whole { "e edits · b watches · enter goes to the write" } else { "" },
+        );
+        let few;
+        let entries = if pane.is_whole {
+            // A sub-swarm's keys are those of the flow inside it, which has no lane of its own.
+            let body =
+                |task: TaskId| state.children(task).next().filter(|child| state.tasks[*child].role == Role::Body);
+            let scopes = lanes
+                .iter()
+                .flat_map(|lane| [lane.task].into_iter().chain(body(lane.task)).map(|scope| (scope, lane.depth)));
+            self.entries.get(scene.key, scene.stale, || entries(state, scopes))
+        } else {
+            let flows = state
+                .open
+                .iter()
+                .skip(1)
+                .take(200)
+                .filter(|task| state.tasks[**task].kind == crate::run::TaskKind::Flow);
+            few = entries(state, flows.take(MOST_OPEN_SCOPES).map(|task| (*task, 0)));
+            &few
+        };
+        let width = usize::from(inside.width);
+        let key_width =
+            state.tasks[ROOT].keys().iter().map(|(key, _)| key.width()).max().unwrap_or(0).max(5).min(width / 3);
+        let row = |index: usize| match entries[index] {
+            Entry::Scope(task, depth) => vec![
+                plain("  ".repeat(usize::from(depth).min(6))),
+                paint::glyph(state, task, theme),
+                span(format!(" {}", fit(&state.path(task), width)), theme.title),
+            ]
+            .into(),
+            Entry::Key(scope, index, depth) => {
+                key_row(scene, state.tasks[scope].keys()[index].1, depth, key_width, width)
+            }
+        };
+        if entries.is_empty() {
+            nothing_yet(
+                buffer,
+                inside,
+                scene,
+                if state.is_tapped() { "A tapped program has none." } else { "Nothing is written yet." },
+            );
+        }
+        let selected = pane.list(buffer, inside, scene, entries.len(), row).map(|index| match entries[index] {
+            Entry::Scope(task, _) => Subject::Task(task),
+            Entry::Key(scope, index, _) => Subject::Version(state.tasks[scope].keys()[index].1),
+        });
+        if let Some(side) = side {
+            let inside = paint::frame(buffer, side, theme, "Versions", "newest first · o reads all", false);
+            if let Some(Subject::Version(version)) = selected {
+                let history =
+                    self.history.get((scene.key.0 << 32 | u64::from(version.0), scene.key.1), scene.stale, || {
+                        insight::history(state, version, Some(6))
+                    });
+                let (width, height) = (usize::from(inside.width), usize::from(inside.height));
+                paint::rows(
+                    buffer,
+                    inside,
+                    render(paint::head(history, width, height), Form::Report, false, width, theme),
+                );
+            }
+        }
+        selected
+    }
+}

@@ -1,0 +1,138 @@
+//! The tree of tasks, with the details of the selected one.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+
+use super::{Pane, Scene, Subject, agents, nothing_yet};
+use crate::insight::lanes::Lane;
+use crate::insight::{self, transcript};
+use crate::run::{Role, TaskId, TaskKind};
+use crate::swarm::value;
+use crate::tui::overlays::{Form, render};
+use crate::tui::paint::{self, Row, fit, glyph, pad, plain, span, wrap_text};
+
+/// A task's mark and the last part of its path, indented by its depth, in exactly `width` cells.
+pub(super) fn label(scene: &Scene, lane: Lane, width: usize) -> Vec<Span<'static>> {
+    let (state, task) = (scene.state, &scene.state.tasks[lane.task]);
+    let name = match (task.role, task.visit) {
+        (Role::Item(index), _) => format!("[{index}]"),
+        (_, 1) => state.label(&task.name).to_owned(),
+        (_, visit) => format!("{}#{visit}", state.label(&task.name)),
+    };
+    let indent = "│ ".repeat(usize::from(lane.depth).min(width / 4));
+    let style = match &task.agent {
+        _ if task.kind == TaskKind::Tool => scene.theme.tool,
+        Some(agent) => scene.theme.agent(state, agent),
+        None => Default::default(),
+    };
+    let room = width.saturating_sub(indent.chars().count() + 2);
+    vec![
+        span(indent, scene.theme.border),
+        glyph(state, lane.task, scene.theme),
+        plain(" "),
+        span(pad(&name, room), style),
+    ]
+}
+
+fn details(scene: &Scene, id: TaskId, width: usize, height: usize) -> Vec<Row> {
+    let (state, theme, task) = (scene.state, scene.theme, &scene.state.tasks[id]);
+    let mut rows = Vec::new();
+    let mut section = |title: &str, body: Vec<Row>| {
+        if !body.is_empty() {
+            rows.extend(
+                (!rows.is_empty())
+                    .then(Row::default)
+                    .into_iter()
+                    .chain([span(title, theme.heading).into()])
+                    .chain(body),
+            );
+        }
+    };
+    let text = |text: &str| wrap_text(paint::head(text, width, height), width, Default::default());
+    section("Waits for", task.work.as_ref().map(|_| text(&insight::waiting_for(state, id))).unwrap_or_default());
+    section("Route", text(&transcript::route(state, id).unwrap_or_default()));
+    let calls = task
+        .calls
+        .iter()
+        .rev()
+        .take(4)
+        .rev()
+        .map(|call| span(fit(&transcript::Block::Attempt(*call).text(state), width), theme.muted).into());
+    section("Calls", calls.collect());
+    let keys = task
+        .read
+        .iter()
+        .take(20)
+        .map(|version| &state.versions[*version])
+        .map(|version| format!("{} v{}", version.key, version.number));
+    section("Read", text(&crate::text::listing(keys)));
+    section(
+        "Input",
+        text(
+            &state
+                .tool_call(id)
+                .map(|call| call.input.to_string())
+                .or(task.input.as_deref().map(String::from))
+                .unwrap_or_default(),
+        ),
+    );
+    match &task.value {
+        Some(held) if held.as_str().is_some() => section(
+            "Value",
+            render(paint::head(&value::printed(held), width, height), Form::Markdown, false, width, theme),
+        ),
+        Some(held) => section("Value", render(&value::preview(held, width * height), Form::Code, false, width, theme)),
+        None if task.kind == TaskKind::Agent && !task.calls.is_empty() => {
+            section("So far", agents::body(scene, id, width, height / 2 + 1))
+        }
+        None => {}
+    }
+    rows
+}
+
+pub(super) fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pane, lanes: &[Lane]) -> Option<Subject> {
+    let (state, theme) = (scene.state, scene.theme);
+    let (list, side) = pane.split(area, 60);
+    let inside = pane.frame(
+        buffer,
+        list,
+        scene,
+        "Tasks",
+        &format!("{} in all · {} unfinished", lanes.len(), state.open.len().saturating_sub(1)),
+    );
+    let width = usize::from(inside.width);
+    let row = |index: usize| {
+        let (id, task) = (lanes[index].task, &state.tasks[lanes[index].task]);
+        let agent = task.agent.as_ref().filter(|_| task.kind == TaskKind::Agent).map(|agent| state.label(agent));
+        let kind = agent.map_or_else(|| format!("{:?}", task.kind).to_lowercase(), str::to_owned);
+        let said = match &task.value {
+            _ if task.work.is_some() => {
+                span(fit(&insight::waiting_for(state, id), width), glyph(state, id, theme).style)
+            }
+            Some(held) if !matches!(task.end(), Some(crate::run::End::Skipped(_))) => {
+                plain(fit(&value::preview(held, width), width))
+            }
+            _ => span(insight::state_word(state, id), theme.muted),
+        };
+        let figures = span(format!(" {} {:>7}  ", pad(&kind, 11), paint::took(state, id)), theme.muted);
+        Row::from_iter(label(scene, lanes[index], (width * 3 / 10).min(40)).into_iter().chain([figures, said]))
+    };
+    let selected = pane.list(buffer, inside, scene, lanes.len(), row).map(|index| lanes[index].task);
+    if let Some(side) = side {
+        let note = selected.map_or("", |task| insight::state_word(state, task));
+        let inside = paint::frame(
+            buffer,
+            side,
+            theme,
+            &selected.map_or("Details".to_owned(), |task| state.path(task)),
+            note,
+            false,
+        );
+        match selected {
+            Some(task) => paint::rows(buffer, inside, details(scene, task, inside.width.into(), inside.height.into())),
+            None => nothing_yet(buffer, inside, scene, "Nothing has started yet."),
+        }
+    }
+    selected.map(Subject::Task)
+}
