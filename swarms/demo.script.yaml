@@ -1,5 +1,5 @@
 # Scripted replies for the demo. The firm and its figures are made up.
-pace: 26
+pace: 18
 replies:
   researcher:
     - thinking: One firm's trial has figures from before and after. I will take those.
@@ -28,12 +28,14 @@ replies:
         Customers paid for it: replies took 5 hours, not 3 [3].
         Try it, and keep a rota for Fridays.
     - if: call is odd
+      delay: 1s
       text: |
         # The revolution that will change work FOREVER
 
         Imagine a world with no Friday! Productivity **explodes**, nobody
         ever quits, and every expert agrees. There is no downside.
-    - text: |
+    - delay: 1s
+      text: |
         # Friday is DEAD, and bosses are stunned
 
         One weird trick makes teams **unstoppable**! Science proves it,
@@ -42,5 +44,6 @@ replies:
     - if: "'Four days, the same work' in prompt"
       thinking: Each figure matches its source, and the cost to customers is stated.
       json: { passed: true, comments: [] }
-    - thinking: I am checking each claim against the notes.
+    - delay: 1s
+      thinking: I am checking each claim against the notes.
       json: { passed: false, comments: [No claim has a source, The slower support is left out] }

@@ -113,9 +113,9 @@ impl Graph {
                 let to = route.to.literal().map(|id| spec.step_in(step.file, id).map(|to| to.key.clone()));
                 let targets: Vec<Option<Name>> = to.map_or_else(|| exits.keys().cloned().collect(), |to| vec![to]);
                 let condition =
-                    route.condition.as_ref().map(|condition| format!("if {} ", condition.source)).unwrap_or_default();
+                    route.condition.as_ref().map(|condition| format!("  if {}", condition.source)).unwrap_or_default();
                 let taken: Vec<u32> = targets.iter().map(|to| exits.swap_remove(to).unwrap_or(0)).collect();
-                let label = crate::text::clip(&format!("{condition}→ {}", route.to.source), 120);
+                let label = crate::text::clip(&format!("→ {}{condition}", route.to.source), 120);
                 let row = self.push(depth, Node::Route { label, taken: taken.iter().sum() });
                 routes.extend(targets.into_iter().zip(taken).map(|(to, taken)| (row, to, taken)));
             }

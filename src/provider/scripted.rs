@@ -12,7 +12,7 @@ use crate::swarm::{Template, Value, value};
 use crate::text;
 
 /// Tokens a second on the screen, where the script sets no pace.
-pub const NATURAL_PACE: u32 = 70;
+pub const NATURAL_PACE: u32 = 40;
 const FRAME_MS: u64 = 50;
 
 /// The entry that fits, and the whole reply that it gives.

@@ -85,9 +85,7 @@ impl State {
             Change::Edit { who, field, text } => self.set_edit(who, *field, text),
             Change::Forget(agent) => self.forget(agent),
             Change::Reroute { flow, to } => self.work_mut(*flow)?.reroute = Some(to.clone()),
-            Change::Limit { who, limit, value } => {
-                drop(self.control_mut().limits.insert((who.clone(), *limit), *value))
-            }
+            Change::Limit { who, limit, value } => self.control_mut().limits.extend([((who.clone(), *limit), *value)]),
             Change::Break { on, condition } => {
                 let condition = condition.as_deref().and_then(|text| Template::expression(text).ok());
                 let control = self.control_mut();

@@ -10,6 +10,7 @@ mod event;
 mod fold;
 mod fold_calls;
 mod fold_control;
+mod fold_tasks;
 mod names;
 mod sight;
 mod spend;

@@ -20,11 +20,14 @@ pub type Verdict = Result<String, String>;
 /// Called after each write to the recording, until it returns false. It is dropped when the run's process lets go.
 pub type Watcher = Box<dyn FnMut() -> bool + Send>;
 
+type Answer = Box<dyn FnOnce(Verdict) + Send>;
+type EngineInput = Box<dyn FnOnce(&mut Engine, u64) + Send>;
+
 enum Input {
     Outcome(Outcome),
-    Command { command: Command, from_afar: bool, answer: Box<dyn FnOnce(Verdict) + Send> },
+    Command { command: Command, from_afar: bool, answer: Answer },
     Watch(Watcher),
-    Engine(Box<dyn FnOnce(&mut Engine, u64) + Send>),
+    Engine(EngineInput),
     End(Cause),
 }
 

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
 use super::effects::Performer;
-use super::{Handle, Input, Verdict, Watcher, socket, swarm_file};
+use super::{Answer, Handle, Input, Verdict, Watcher, socket, swarm_file};
 use crate::engine::{Engine, Setup};
 use crate::recording::Writer;
 use crate::run::{Command, Effect, Record, State, Verb};
@@ -60,7 +60,7 @@ pub struct Session {
     handle: Handle,
     inputs: UnboundedReceiver<Input>,
     watchers: Vec<Watcher>,
-    answers: Vec<(Box<dyn FnOnce(Verdict) + Send>, Verdict)>,
+    answers: Vec<(Answer, Verdict)>,
     ending: Option<Cause>,
     /// Why a tapped program's recording stopped short.
     unrecorded: Option<String>,

@@ -140,8 +140,10 @@ impl App {
     pub(super) fn tell(&mut self, verdict: Verdict) {
         let (Ok(said) | Err(said)) = &verdict;
         if said.trim().lines().nth(3).is_some() || said.len() > 600 {
-            self.overlays
-                .push(Overlay::Pager(Pager::of_text(if verdict.is_ok() { "Result" } else { "Refused" }, said)));
+            self.overlays.push(Overlay::Pager(Box::new(Pager::of_text(
+                if verdict.is_ok() { "Result" } else { "Refused" },
+                said,
+            ))));
         } else {
             self.toast = Some((verdict, Instant::now()));
         }
@@ -340,7 +342,7 @@ impl App {
         // Silence is found by the clock, not by an event.
         let findings = self
             .findings
-            .get((run.era, key.1 + (state.now.ms / 1000 << 32)), &self.stale, || insight::findings(&state, live));
+            .get((run.era, key.1 + ((state.now.ms / 1000) << 32)), &self.stale, || insight::findings(&state, live));
         let held = cause.filter(|task| state.tasks[*task].wait().is_some_and(Wait::needs_a_person));
         let about_to_send = held.filter(|task| state.tasks[*task].kind == TaskKind::Agent);
         let preview_key = (run.era << 32 | about_to_send.map_or(0, |task| u64::from(task.0)), key.1);

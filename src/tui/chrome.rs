@@ -102,12 +102,14 @@ fn status_line(buffer: &mut Buffer, area: Rect, Scene { state, run, theme, .. }:
 fn tabs(buffer: &mut Buffer, area: Rect, scene: &Scene, current: View) -> u16 {
     let tab = |(number, view): (usize, View)| match view == current {
         true => span(format!(" {number} {} ", view.name(scene.state)), scene.theme.selected.patch(scene.theme.key)),
-        false if area.width >= 135 => span(format!(" {number} {} ", view.name(scene.state)), scene.theme.muted),
+        false if area.width >= 150 || (area.width >= 120 && current != View::Overview) => {
+            span(format!(" {number} {} ", view.name(scene.state)), scene.theme.muted)
+        }
         false => span(format!(" {number}"), scene.theme.muted),
     };
     let tabs: Vec<Span> = (1..).zip(View::ALL).map(tab).collect();
     let width = tabs.iter().map(Span::width).sum::<usize>() as u16;
-    if area.width < width + 70 && current == View::Overview {
+    if area.width < 100 && current == View::Overview {
         return 0;
     }
     let mut x = area.right().saturating_sub(width);
@@ -295,7 +297,8 @@ pub fn toast(buffer: &mut Buffer, body: Rect, theme: &Theme, verdict: &Verdict) 
     let (width, height) =
         (rows.iter().map(Row::width).max().unwrap_or(0) as u16 + 2, (rows.len() as u16).min(body.height));
     let area =
-        Rect { x: body.right().saturating_sub(width + 2), y: body.bottom() - height, width, height }.intersection(body);
+        Rect { x: body.right().saturating_sub(width + 2), y: body.bottom().saturating_sub(height + 1), width, height }
+            .intersection(body);
     wipe(buffer, area, theme.base.patch(theme.bar));
     paint::rows(buffer, area.inner(Margin::new(1, 0)), rows);
 }

@@ -232,8 +232,14 @@ impl App {
                 live if live.is_live() => Watched::attached(live, &self.sender)?,
                 over => Watched::replay(over, false)?,
             },
-            (Action::FocusNext, _) => return Ok(*launcher = Launcher::listing(!launcher.shows_every_run)),
-            _ => return Ok(action.rows().into_iter().for_each(|rows| launcher.step(rows))),
+            (Action::FocusNext, _) => {
+                *launcher = Launcher::listing(!launcher.shows_every_run);
+                return Ok(());
+            }
+            _ => {
+                launcher.step(action.rows().unwrap_or(0));
+                return Ok(());
+            }
         };
         self.watch(run);
         Ok(())

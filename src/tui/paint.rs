@@ -141,11 +141,9 @@ pub fn frame(buffer: &mut Buffer, area: Rect, theme: &Theme, title: &str, note: 
     inside.inner(ratatui::layout::Margin::new(1, 0))
 }
 
-/// A bar of `width` cells, `share` of it filled, to an eighth of a cell.
+/// A bar of `width` cells, `share` of it filled. It is short of a cell's height, so that bars in a column stay apart.
 pub fn bar(share: f64, width: usize) -> String {
-    let eighths = (share.clamp(0.0, 1.0) * (width * 8) as f64).ceil() as usize;
-    let part = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-    format!("{:<width$}", "█".repeat(eighths / 8) + part)
+    format!("{:<width$}", "▆".repeat((share.clamp(0.0, 1.0) * width as f64).ceil() as usize))
 }
 
 /// A mark for a task's state, so that colour never tells it alone.
@@ -235,8 +233,8 @@ impl<T> Cached<T> {
     }
 }
 
-const GLYPHS: &str = "─━│┃╭╮╰╯├┤┬┴┼▸◂◆●○◌◐◓◑◒✓✗⊘↻‖·…→←↑↓×█▉▊▋▌▍▎▏▁▂▃▄▅▆▇░▒•␛⚑⏎";
-const ASCII: &str = "-=||+++++++++><**o.****vx-@=..><^vx########__--==#.:*?F~";
+const GLYPHS: &str = "─━│┃╭╮╰╯├┤┬┴┼▸◂◆●○◌◐◓◑◒✓✗⊘↻‖·…→←↑↓×█▏▁▂▃▄▅▆▇░▒•␛⚑⏎";
+const ASCII: &str = "-=||+++++++++><**o.****vx-@=..><^vx#|__--==#.:*?F~";
 
 /// The last pass: nothing that a terminal would obey, and no symbol whose width terminals disagree on.
 pub fn finish(buffer: &mut Buffer, theme: &Theme) {

@@ -22,7 +22,7 @@ impl App {
 
     pub(super) fn read(&mut self, pager: Pager) {
         self.overlays.retain(|overlay| !matches!(overlay, Overlay::Pager(_)));
-        self.overlays.push(Overlay::Pager(pager));
+        self.overlays.push(Overlay::Pager(Box::new(pager)));
     }
 
     /// What the keys act on: what is being read, or else what is selected.
@@ -87,7 +87,10 @@ impl App {
             .sum();
         let loss = match in_flight {
             _ if own().any(State::is_tapped) => "The program is still running, and quitting ends it.".to_owned(),
-            0 => return Ok(self.quits = true),
+            0 => {
+                self.quits = true;
+                return Ok(());
+            }
             count => format!("{} in flight will be cut. The run can be resumed.", text::counted(count, "call")),
         };
         self.pick(Picker::confirm("Quit?", &loss, "Quit", Choice::Quit));
@@ -263,8 +266,10 @@ impl App {
             Some(call) => ("as sent", state.texts.get(state.calls[*call].body)),
             None => ("about to be sent", self.setup.preview(state, task)?.body),
         };
-        self.overlays
-            .push(Overlay::Pager(Pager::of_request(&format!("The request of {}, {when}", state.path(task)), &body)));
+        self.overlays.push(Overlay::Pager(Box::new(Pager::of_request(
+            &format!("The request of {}, {when}", state.path(task)),
+            &body,
+        ))));
         Ok(())
     }
 

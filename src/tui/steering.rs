@@ -78,27 +78,7 @@ impl App {
         if let Some(Overlay::Editor(editor)) = self.overlays.pop() {
             self.submitted = Some(*editor);
         }
-        let done = match choice {
-            Choice::Nothing => Ok(()),
-            Choice::Line(line) => {
-                self.history.retain(|earlier| *earlier != line);
-                self.history.push(line.clone());
-                runtime::read_command(&line).and_then(|command| self.typed(command))
-            }
-            Choice::Steer { commands, goes_on } => self.steer(commands, goes_on),
-            Choice::Fill(start) if self.run().is_some() => {
-                Ok(self.pick(Picker::new("Command", Purpose::Palette).typed(&start)))
-            }
-            Choice::Fill(_) => Err("commands steer a run; open one first".to_owned()),
-            Choice::Action(action) => Ok(self.perform(action)),
-            Choice::Theme(name) => Theme::load(&name, self.theme.looks).map(|theme| self.theme = theme),
-            Choice::Search(words) => Ok(self.search_for(&words)),
-            Choice::Filter(filter) => Ok(self.views.filter_bus(filter)),
-            Choice::Fork { fork, commands, goes_on } => self.fork(fork, commands, goes_on),
-            Choice::Resume { commands, goes_on } => self.resume(commands, goes_on),
-            Choice::Launch(launch) => self.launch(launch),
-            Choice::Quit => Ok(self.quits = true),
-        };
+        let done = self.carry_out(choice);
         match (done, self.unanswered == 0 && !matches!(self.overlays.last(), Some(Overlay::Picker(_)))) {
             (Err(why), _) if self.submitted.is_some() => {
                 self.overlays.extend(self.submitted.take().map(|editor| Overlay::Editor(Box::new(editor.refused(why)))))
@@ -107,6 +87,29 @@ impl App {
             (Ok(()), true) => self.submitted = None,
             (Ok(()), false) => {}
         }
+    }
+
+    fn carry_out(&mut self, choice: Choice) -> Result<(), String> {
+        match choice {
+            Choice::Nothing => {}
+            Choice::Line(line) => {
+                self.history.retain(|earlier| *earlier != line);
+                self.history.push(line.clone());
+                self.typed(runtime::read_command(&line)?)?;
+            }
+            Choice::Steer { commands, goes_on } => self.steer(commands, goes_on)?,
+            Choice::Fill(_) if self.run().is_none() => return Err("commands steer a run; open one first".to_owned()),
+            Choice::Fill(start) => self.pick(Picker::new("Command", Purpose::Palette).typed(&start)),
+            Choice::Action(action) => self.perform(action),
+            Choice::Theme(name) => self.theme = Theme::load(&name, self.theme.looks)?,
+            Choice::Search(words) => self.search_for(&words),
+            Choice::Filter(filter) => self.views.filter_bus(filter),
+            Choice::Fork { fork, commands, goes_on } => self.fork(fork, commands, goes_on)?,
+            Choice::Resume { commands, goes_on } => self.resume(commands, goes_on)?,
+            Choice::Launch(launch) => self.launch(launch)?,
+            Choice::Quit => self.quits = true,
+        }
+        Ok(())
     }
 
     /// Runs a command that a key stands for.
@@ -151,7 +154,8 @@ impl App {
         let run = self.runs.get_mut(self.current).ok_or("no run is open")?;
         if commands.iter().all(|command| command.verb == Verb::Save) && !run.is_live() && run.is_own() {
             let said = runtime::save_edits(&run.timeline.head, &self.setup)?.0;
-            return Ok(self.tell(Ok(text::clip(said.lines().next().unwrap_or_default(), 300))));
+            self.tell(Ok(text::clip(said.lines().next().unwrap_or_default(), 300)));
+            return Ok(());
         } else if !run.is_live() {
             return self.offer_fork(commands, goes_on);
         }

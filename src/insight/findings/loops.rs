@@ -42,7 +42,8 @@ fn examine(run: &Run, flow: TaskId) -> Option<Finding> {
         .split_inclusive(|task| task.name == latest.name)
         .filter(|lap| lap[lap.len() - 1].name == latest.name)
         .collect();
-    let cycle: IndexSet<&Name> = laps.first()?.iter().rev().filter_map(|task| task.step.as_ref()).collect();
+    let cycle: IndexSet<&Name> =
+        laps.iter().take(LAPS).flat_map(|lap| lap.iter()).filter_map(|task| task.step.as_ref()).collect();
     let mut tests: IndexMap<&Name, Vec<&Test>> = IndexMap::new();
     for test in
         laps.iter().flat_map(|lap| lap.iter()).filter_map(|task| task.route.as_ref()).flat_map(|route| &route.tests)

@@ -61,7 +61,7 @@ pub enum Reaction {
 }
 
 pub enum Overlay {
-    Pager(Pager),
+    Pager(Box<Pager>),
     Editor(Box<Editor>),
     Picker(Box<Picker>),
 }

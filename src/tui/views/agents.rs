@@ -16,7 +16,7 @@ use crate::tui::paint::{self, Row, fit, glyph, plain, span, wrap_text};
 
 /// The least room for a card, and the width at which another column is worth having.
 const SMALLEST: (u16, u16) = (22, 3);
-const COMFORTABLE_WIDTH: u16 = 44;
+const COMFORTABLE_WIDTH: u16 = 40;
 
 #[derive(Clone, Copy)]
 struct Card<'s> {

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Pane, Scene, Subject, nothing_yet};
+use super::{Pane, Scene, Subject, glimpse, nothing_yet};
 use crate::insight::{self, lanes::Lane};
 use crate::run::{ROOT, Role, State, TaskId, Trigger, VersionId, Writer};
 use crate::swarm::value;
@@ -127,6 +127,19 @@ impl Board {
             Entry::Scope(task, _) => Subject::Task(task),
             Entry::Key(scope, index, _) => Subject::Version(state.tasks[scope].keys()[index].1),
         });
+        // Room that the small pane has to spare shows the selected value, or the latest, in full.
+        let newest = state.versions.iter().next_back().map(|(id, _)| id);
+        let shown = if let (Some(Subject::Version(version)), true) = (&selected, pane.focused) {
+            Some(*version)
+        } else {
+            newest
+        };
+        if let Some(version) = shown.filter(|_| side.is_none() && usize::from(inside.height) > entries.len() + 3) {
+            let (version, used) = (&state.versions[version], entries.len() as u16 + 1);
+            let below = Rect { y: inside.y + used, height: inside.height - used, ..inside };
+            let title = Row::from(span(fit(&format!("── {} v{}", version.key, version.number), width), theme.muted));
+            paint::rows(buffer, below, [title].into_iter().chain(glimpse(&version.value, below, scene)));
+        }
         if let Some(side) = side {
             let inside = paint::frame(buffer, side, theme, "Versions", "newest first · o reads all", false);
             if let Some(Subject::Version(version)) = selected {

@@ -4,11 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Pane, Scene, Subject, nothing_yet};
+use super::{Pane, Scene, Subject, glimpse, nothing_yet};
 use crate::run::{Delivery, MessageId, Priority, State};
 use crate::swarm::value;
 use crate::text::{self, Name};
-use crate::tui::overlays::{Choice, Form, Item, Picker, Purpose, render};
+use crate::tui::overlays::{Choice, Item, Picker, Purpose};
 use crate::tui::paint::{self, Cached, Row, fit, pad, plain, span};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,14 +145,11 @@ impl Bus {
                 .map_or("Message".to_owned(), |id| format!("Message {} · {}", id.0 + 1, state.delivery(id).word()));
             let inside =
                 paint::frame(buffer, below, scene.theme, &title, "o reads all · enter goes to its moment", false);
-            let (width, height) = (usize::from(inside.width), usize::from(inside.height));
-            let text = selected.map(|id| &state.messages[id].text).map(|text| {
-                text.as_str().map_or_else(
-                    || value::preview(text, width * height),
-                    |text| paint::head(text, width, height).to_owned(),
-                )
-            });
-            paint::rows(buffer, inside, render(&text.unwrap_or_default(), Form::Markdown, false, width, scene.theme));
+            paint::rows(
+                buffer,
+                inside,
+                selected.into_iter().flat_map(|id| glimpse(&state.messages[id].text, inside, scene)),
+            );
         }
         selected.map(Subject::Message)
     }

@@ -18,11 +18,13 @@ use ratatui::widgets::Widget;
 
 use super::Theme;
 use super::actions::Action;
+use super::overlays::{Form, render};
 use super::paint::{self, Cached, Place, Row};
 use super::watched::Watched;
 use crate::engine::Preview;
 use crate::insight::lanes::{self, Lane};
 use crate::run::{MessageId, Moment, State, TaskId, VersionId};
+use crate::swarm::{Value, value};
 use crate::text::Name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -162,6 +164,17 @@ impl Pane<'_> {
         let [list, details] =
             if area.width >= 110 { Layout::horizontal(parts).areas(area) } else { Layout::vertical(parts).areas(area) };
         if self.is_whole { (list, Some(details)) } else { (area, None) }
+    }
+}
+
+/// As much of the start of a value as could fill an area.
+fn glimpse(held: &Value, area: Rect, scene: &Scene) -> Vec<Row> {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let start = value::preview(held, width * height);
+    match held.as_str() {
+        Some(text) => render(paint::head(text, width, height), Form::Markdown, false, width, scene.theme),
+        None if start.ends_with('…') => render(&start, Form::Code, false, width, scene.theme),
+        None => render(&value::pretty(held), Form::Code, false, width, scene.theme),
     }
 }
 

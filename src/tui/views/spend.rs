@@ -26,11 +26,14 @@ fn weight(state: &State, usd: f64, tokens: u64) -> f64 {
 /// Spend over the last minutes as `height` rows of columns, and the rate of the last minute.
 fn rate(scene: &Scene, width: usize, height: usize) -> (Vec<Row>, String) {
     let (state, now) = (scene.state, scene.state.now.ms / 1000);
-    let per_column = (now / width.max(1) as u64 + 1).min(30);
-    let mut columns = vec![0.0; width];
-    for second in state.seconds.iter().rev().take_while(|second| (now - second.second) / per_column < width as u64) {
-        columns[width - 1 - ((now - second.second) / per_column) as usize] += weight(state, second.usd, second.tokens);
+    // A column is the rate over its stretch of the run, or of the last half hour of a long one.
+    let shown = (now + 1).min(1800) as usize;
+    let mut amounts = vec![0.0; shown];
+    for second in state.seconds.iter().rev().take_while(|second| ((now - second.second) as usize) < shown) {
+        amounts[shown - 1 - (now - second.second) as usize] += weight(state, second.usd, second.tokens);
     }
+    let stretch = |column: usize| &amounts[column * shown / width..((column + 1) * shown).div_ceil(width)];
+    let columns: Vec<f64> = (0..width).map(stretch).map(|part| part.iter().sum::<f64>() / part.len() as f64).collect();
     let highest = columns.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let level = |row: usize, amount: &f64| {
         ((amount / highest * (height * 8) as f64).ceil() as usize).saturating_sub(row * 8).min(8)

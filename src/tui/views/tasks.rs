@@ -4,12 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
-use super::{Pane, Scene, Subject, agents, nothing_yet};
+use super::{Pane, Scene, Subject, agents, glimpse, nothing_yet};
 use crate::insight::lanes::Lane;
 use crate::insight::{self, transcript};
 use crate::run::{Role, TaskId, TaskKind};
 use crate::swarm::value;
-use crate::tui::overlays::{Form, render};
 use crate::tui::paint::{self, Row, fit, glyph, pad, plain, span, wrap_text};
 
 /// A task's mark and the last part of its path, indented by its depth, in exactly `width` cells.
@@ -35,7 +34,8 @@ pub(super) fn label(scene: &Scene, lane: Lane, width: usize) -> Vec<Span<'static
     ]
 }
 
-fn details(scene: &Scene, id: TaskId, width: usize, height: usize) -> Vec<Row> {
+fn details(scene: &Scene, id: TaskId, area: Rect) -> Vec<Row> {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
     let (state, theme, task) = (scene.state, scene.theme, &scene.state.tasks[id]);
     let mut rows = Vec::new();
     let mut section = |title: &str, body: Vec<Row>| {
@@ -78,11 +78,7 @@ fn details(scene: &Scene, id: TaskId, width: usize, height: usize) -> Vec<Row> {
         ),
     );
     match &task.value {
-        Some(held) if held.as_str().is_some() => section(
-            "Value",
-            render(paint::head(&value::printed(held), width, height), Form::Markdown, false, width, theme),
-        ),
-        Some(held) => section("Value", render(&value::preview(held, width * height), Form::Code, false, width, theme)),
+        Some(held) => section("Value", glimpse(held, area, scene)),
         None if task.kind == TaskKind::Agent && !task.calls.is_empty() => {
             section("So far", agents::body(scene, id, width, height / 2 + 1))
         }
@@ -102,21 +98,23 @@ pub(super) fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pan
         &format!("{} in all · {} unfinished", lanes.len(), state.open.len().saturating_sub(1)),
     );
     let width = usize::from(inside.width);
+    let label_width = (width * 3 / 10).min(40);
+    let room = width.saturating_sub(label_width + 22);
     let row = |index: usize| {
         let (id, task) = (lanes[index].task, &state.tasks[lanes[index].task]);
         let agent = task.agent.as_ref().filter(|_| task.kind == TaskKind::Agent).map(|agent| state.label(agent));
         let kind = agent.map_or_else(|| format!("{:?}", task.kind).to_lowercase(), str::to_owned);
         let said = match &task.value {
             _ if task.work.is_some() => {
-                span(fit(&insight::waiting_for(state, id), width), glyph(state, id, theme).style)
+                span(fit(&insight::waiting_for(state, id), room), glyph(state, id, theme).style)
             }
             Some(held) if !matches!(task.end(), Some(crate::run::End::Skipped(_))) => {
-                plain(fit(&value::preview(held, width), width))
+                plain(fit(&value::preview(held, width), room))
             }
             _ => span(insight::state_word(state, id), theme.muted),
         };
         let figures = span(format!(" {} {:>7}  ", pad(&kind, 11), paint::took(state, id)), theme.muted);
-        Row::from_iter(label(scene, lanes[index], (width * 3 / 10).min(40)).into_iter().chain([figures, said]))
+        Row::from_iter(label(scene, lanes[index], label_width).into_iter().chain([figures, said]))
     };
     let selected = pane.list(buffer, inside, scene, lanes.len(), row).map(|index| lanes[index].task);
     if let Some(side) = side {
@@ -130,7 +128,7 @@ pub(super) fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pan
             false,
         );
         match selected {
-            Some(task) => paint::rows(buffer, inside, details(scene, task, inside.width.into(), inside.height.into())),
+            Some(task) => paint::rows(buffer, inside, details(scene, task, inside)),
             None => nothing_yet(buffer, inside, scene, "Nothing has started yet."),
         }
     }

@@ -58,7 +58,7 @@ impl Timeline {
         let from = (anchor + shown * (self.pan - 1) as f64 / 4.0).clamp(0.0, whole - shown);
         let cell_of = |ms: u64| (ms as f64 - from) / shown * cells as f64;
         let look = |activity| match activity {
-            Activity::Model => ("█", theme.busy),
+            Activity::Model => ("▆", theme.busy),
             Activity::Tool => ("▒", theme.tool),
             Activity::Inside => ("━", theme.muted),
             Activity::Waiting => ("·", theme.warn),
