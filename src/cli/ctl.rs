@@ -24,3 +24,11 @@ impl Ctl {
         })
     }
 }
+
+pub fn help() -> String {
+    let commands: String =
+        crate::run::COMMANDS.iter().map(|(_, usage, about)| format!("  {usage:<24}{about}\n")).collect();
+    format!(
+        "Commands:\n{commands}\nExamples:\n  swarm-tui ctl last pause\n  swarm-tui ctl last 'print review.comments'"
+    )
+}

@@ -73,7 +73,7 @@ enum Sub {
     #[command(after_help = "Example:\n  swarm-tui attach last")]
     Attach(watch::Watch),
     /// Give one command to a run that is live in another process
-    #[command(after_help = "Examples:\n  swarm-tui ctl last pause\n  swarm-tui ctl last 'print review.comments'")]
+    #[command(after_help = ctl::help())]
     Ctl(ctl::Ctl),
     /// Report on a run
     #[command(

@@ -16,6 +16,12 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self) -> Exit {
-        self.driving.drive(runtime::resume(&recording::locate(&self.run)?, self.trust, setup()?)?, None)
+        let session = runtime::resume(&recording::locate(&self.run)?, self.trust, setup()?)?;
+        let is_stale = runtime::file_has_changed(session.state())
+            && !self.driving.commands.iter().any(|line| line.trim() == "reload");
+        self.driving.drive(
+            session,
+            is_stale.then(|| "the swarm file has changed since this run read it; `reload` takes it in".to_owned()),
+        )
     }
 }

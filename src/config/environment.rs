@@ -31,8 +31,8 @@ impl Environment {
             Err(dotenvy::Error::LineParse(bad, _)) => {
                 let bad = bad.trim().lines().next().unwrap_or_default();
                 let number = 1 + hidden.lines().position(|line| line.trim_end().ends_with(bad)).unwrap_or_default();
-                let cause = files::lookalike(bad).unwrap_or("write NAME=value, in quotes if it holds a space");
-                Err(format!(".env:{number}: cannot read this line: {cause}"))
+                let cause = files::lookalike(bad).and_then(|hint| hint.split(": ").next()).map(|cause| format!("{cause}; ")).unwrap_or_default();
+                Err(format!(".env:{number}: cannot read this line: {cause}write NAME=value, in straight quotes if it holds a space"))
             }
             Err(other) => Err(format!(".env: {other}")),
         });

@@ -244,7 +244,7 @@ impl Engine {
             _ if self.state.is_tapped() => return self.ready.push_back(task),
             (Some(fault), _) => self.after_fault(id, &fault),
             (_, Some(Stop::CutOff)) => Err(Stall::Error(format!(
-                "the reply was cut off after {} tokens; raise the agent's `max_tokens`, or ask for less",
+                "the reply was cut off after {} tokens; raise the agent's `max_tokens` in the file and `reload`, or ask for less",
                 call.bill.usage.output
             ))),
             (_, Some(Stop::Refused(why))) => Err(Stall::Error(format!("the model refused: {why}"))),

@@ -88,8 +88,13 @@ impl Engine {
             if field == Field::System { "system prompt" } else { field.key() },
             state.name_of(&who)
         );
+        let has_failed = |task: &&TaskId| {
+            matches!(state.tasks[**task].wait(), Some(Wait::Error { .. })) && state.belongs_to(**task, &who)
+        };
+        let failed = state.open.iter().find(has_failed).filter(|_| !self.opening);
+        let next = failed.map(|task| format!("; `retry {}` tries it", state.exact_path(*task))).unwrap_or_default();
         self.record(command, Change::Edit { who, field, text });
-        Ok(said)
+        Ok(said + &next)
     }
 
     /// The one step that an agent takes or, when it takes none, its one task.

@@ -106,6 +106,15 @@ pub fn remedies(state: &State, task: TaskId) -> Vec<String> {
     match row.wait() {
         Some(Wait::Paused) => vec!["continue".to_owned(), "step".to_owned()],
         Some(Wait::Interrupted) => vec!["continue".to_owned(), on("skip"), by_hand],
+        Some(Wait::Error { message, .. }) if message.starts_with("in `prompt`") => {
+            vec![
+                on("retry"),
+                format!("prompt {} TEXT", row.step.as_deref().unwrap_or(&path)),
+                "reload".to_owned(),
+                on("skip"),
+                by_hand,
+            ]
+        }
         Some(Wait::Error { .. } | Wait::Unknown(_)) => vec![on("retry"), on("skip"), by_hand],
         Some(Wait::Approval(_)) => vec![on("approve"), on("deny")],
         Some(Wait::Question { choices, .. }) => {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::{Decoder, faults, stream};
 use crate::config::{Config, Environment, Protocol, Secrets};
-use crate::http::{Clients, describe};
+use crate::http::{Clients, Unanswered};
 use crate::run::{Delta, Ending, Fault, FaultKind, ModelCall};
 
 const LONGEST_ERROR: usize = 64 << 10;
@@ -58,29 +58,24 @@ impl Transport {
         let refused = |kind, message: &str| Ending::refused(Fault::new(kind, self.secrets.blanked(message)));
         let route = self.routes.get(call.model.split('/').next().unwrap_or_default()).map(Result::as_ref);
         let route = route.unwrap_or(Err(&format!("`{}` has no provider", call.model))).map_err(Clone::clone);
-        let (route, client) = match route.and_then(|route| Ok((route, self.clients.for_url(&route.url)?))) {
-            Ok(found) => found,
+        let route = match route {
+            Ok(route) => route,
             Err(why) => return refused(FaultKind::Account, &why),
         };
         let _socket = self.sockets.acquire().await;
         let silence = Duration::from_millis(call.silence_ms);
-        let request = client.post(route.url.clone()).headers(route.headers.clone()).body(call.body.to_string());
-        let response = match timeout(silence, request.send()).await {
+        let mut request = reqwest::Request::new(reqwest::Method::POST, route.url.clone());
+        (*request.headers_mut(), *request.body_mut()) = (route.headers.clone(), Some(call.body.to_string().into()));
+        let response = match timeout(silence, self.clients.send(request)).await {
             Ok(Ok(response)) => response,
-            Ok(Err(error)) if error.is_connect() => {
-                let place = route.url.origin().ascii_serialization();
-                return refused(
-                    FaultKind::Passing,
-                    &format!("cannot reach {place}: {}; check that it is up", describe(&error)),
-                );
+            Ok(Err(Unanswered::Unsent(why))) => return refused(FaultKind::Passing, &why),
+            // A cut counts against no limit on retries.
+            Ok(Err(Unanswered::Stale)) => {
+                let fault = Fault::new(FaultKind::Cut, "the server had closed a kept connection");
+                return Ending::refused(Fault { retry_after_ms: Some(0), ..fault });
             }
             // The request may have been taken, so these two are charged an estimate.
-            Ok(Err(error)) => {
-                return Ending {
-                    usage: None,
-                    ..refused(FaultKind::Passing, &format!("the connection broke: {}", describe(&error)))
-                };
-            }
+            Ok(Err(Unanswered::Broken(why))) => return Ending { usage: None, ..refused(FaultKind::Passing, &why) },
             Err(_) => return Ending { usage: None, ..Ending::refused(stream::silent(silence)) },
         };
         if response.status().is_success() {

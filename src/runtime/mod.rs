@@ -8,7 +8,7 @@ mod swarm_file;
 
 pub use prepare::{Files, Fork, NewRun, Refusal, checked, find_swarm, fork, resume, script_beside, start, trial};
 pub use session::{Cause, Finish, Relay, Session};
-pub use swarm_file::save_edits;
+pub use swarm_file::{file_has_changed, plan_save};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::engine::Engine;

@@ -55,6 +55,7 @@ pub struct Session {
     /// Sees each batch of events once it is written.
     pub observer: Option<Observer>,
     opener: Option<Opener>,
+    unwritten: Option<swarm_file::Save>,
     writer: Option<Writer>,
     listener: Option<socket::Listener>,
     handle: Handle,
@@ -77,6 +78,7 @@ impl Session {
             relay: None,
             observer: None,
             opener: Some(opener),
+            unwritten: None,
             writer: None,
             listener: None,
             handle: Handle(sender),
@@ -105,7 +107,21 @@ impl Session {
         self.setup.secrets.blank(&mut command.rest);
         match command.verb {
             Verb::Print | Verb::History => crate::insight::query(self.state(), &command),
-            Verb::Save => swarm_file::save(&mut self.engine, now_ms, &self.setup),
+            Verb::Save | Verb::Reload if self.unwritten.is_some() => {
+                Err("an earlier -x save is not written yet; save last".to_owned())
+            }
+            Verb::Save => {
+                let mut save = swarm_file::plan_save(self.state(), &self.setup)?;
+                let (said, sources) = (save.said.clone(), save.sources.take());
+                // A later opening command may yet be refused, and then nothing may have changed.
+                if self.opener.is_some() {
+                    self.unwritten = Some(save)
+                } else {
+                    save.write()?
+                }
+                sources.into_iter().for_each(|sources| self.engine.saved(now_ms, sources));
+                Ok(said)
+            }
             Verb::Reload => swarm_file::reload(&mut self.engine, now_ms, &self.setup),
             Verb::Stop => {
                 self.end(Cause::Stopped);
@@ -125,6 +141,7 @@ impl Session {
     pub fn open(&mut self) -> Result<Option<&Path>, String> {
         if let Some(opener) = self.opener.take() {
             self.writer = opener()?;
+            self.unwritten.take().map_or(Ok(()), |save| save.write())?;
             if let Some(writer) = &self.writer {
                 writer.enrol(self.engine.state())?;
                 self.listener = Some(socket::Listener::bind(writer.file())?);

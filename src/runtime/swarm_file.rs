@@ -1,6 +1,6 @@
 //! `save` and `reload`: the swarm file on disk, and the run's copy of it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Verdict;
 use super::prepare::checked;
@@ -16,14 +16,29 @@ fn path_of(state: &State) -> Result<&Path, String> {
     })
 }
 
-pub(super) fn save(engine: &mut Engine, now_ms: u64, setup: &Setup) -> Verdict {
-    let (said, sources) = save_edits(engine.state(), setup)?;
-    sources.into_iter().for_each(|sources| engine.saved(now_ms, sources));
-    Ok(said)
+/// A run's edits, ready to be written to its swarm file.
+pub struct Save {
+    /// What to tell the person.
+    pub said: String,
+    /// The files' new text, if any changes.
+    pub(super) sources: Option<Sources>,
+    writes: Vec<(PathBuf, String)>,
 }
 
-/// Writes a run's edits to its swarm file. Gives what to tell the person, and the files' new text if any changed.
-pub fn save_edits(state: &State, setup: &Setup) -> Result<(String, Option<Sources>), String> {
+impl Save {
+    pub fn write(&self) -> Result<(), String> {
+        self.writes.iter().try_for_each(|(path, text)| {
+            files::replace(path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))
+        })
+    }
+}
+
+/// Whether the swarm file on disk is no longer the one that the run has.
+pub fn file_has_changed(state: &State) -> bool {
+    path_of(state).and_then(Sources::read).is_ok_and(|now| now != state.swarm.sources)
+}
+
+pub fn plan_save(state: &State, setup: &Setup) -> Result<Save, String> {
     let (folder, old) = (path_of(state)?.with_file_name(""), &state.swarm.sources);
     let saving = saving(state)?;
     let left_out = (!saving.left_out.is_empty())
@@ -44,14 +59,13 @@ pub fn save_edits(state: &State, setup: &Setup) -> Result<(String, Option<Source
             format!("{mark}{}", if as_saved.contains("\r\n") { new.replace('\n', "\r\n") } else { new.clone() }),
         ));
     }
-    if writes.is_empty() {
-        return Ok((format!("there are no edits to save{}", left_out.unwrap_or_default()), None));
-    }
-    for (path, text) in &writes {
-        files::replace(path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    }
-    let said = format!("saved{}\n{}", left_out.unwrap_or_default(), saving.difference(old));
-    Ok((said, Some(saving.sources)))
+    let (left_out, changes) = (left_out.unwrap_or_default(), saving.difference(old));
+    let said = if writes.is_empty() {
+        format!("there are no edits to save{left_out}")
+    } else {
+        format!("saved{left_out}\n{changes}")
+    };
+    Ok(Save { said, sources: (!writes.is_empty()).then_some(saving.sources), writes })
 }
 
 pub(super) fn reload(engine: &mut Engine, now_ms: u64, setup: &Setup) -> Verdict {

@@ -93,7 +93,7 @@ impl Sight {
                 )),
                 (name, _) if name == "run" || name == "visits" || self.has(name) || is_built_in(name) => None,
                 (name, _) => {
-                    let keys: Vec<&Name> = self.layers().flat_map(|layer| &*layer.keys).collect();
+                    let keys: indexmap::IndexSet<&Name> = self.layers().flat_map(|layer| &*layer.keys).collect();
                     if let Some(key) =
                         keys.iter().find(|key| key.contains('-') && template.source.contains(key.as_ref() as &str))
                     {

@@ -305,6 +305,13 @@ impl<'a> Reader<'a> {
         if bare && quoted.is_some_and(|inner| !inner.contains('”')) {
             return self.refuse(node?, "curly quotes do not quote: type straight ones, or put these inside them");
         }
+        let after = self.source.get(node?.bytes.end..).and_then(|rest| rest.trim_start_matches(' ').strip_prefix('#'));
+        if bare && after.is_some_and(|comment| comment.starts_with(|c: char| c.is_ascii_digit())) {
+            return self.refuse(
+                node?,
+                "` #` starts a comment, so the rest of this line would be lost: put the text in quotes",
+            );
+        }
         self.placed(node?, Template::text(&source))
     }
 
@@ -338,6 +345,13 @@ impl<'a> Reader<'a> {
             let whole = self.template(node)?;
             return if whole.paths.is_empty() { self.expected(node?, "a list, such as [a, b]") } else { Some(whole) };
         };
+        if let [only] = &items[..]
+            && only
+                .as_str()
+                .is_some_and(|text| text.contains('，') && self.source.get(only.bytes.clone()) == Some(text))
+        {
+            return self.refuse(only, "`，` is a full-width comma, so this is one item: type `,`, or put it in quotes");
+        }
         let parts = items.iter().filter_map(|item| self.template(Some(item))).collect();
         self.placed(node?, Ok(Template::list(parts)))
     }
@@ -359,6 +373,8 @@ fn slip(line: &str) -> Option<&'static str> {
         Some(UNQUOTED)
     } else if line.contains("{{") && !line.contains(['"', '\'']) {
         Some("put a value that holds `{{ }}` in quotes")
+    } else if line.matches(": ").count() > 1 && !line.contains(['{', '"', '\'']) {
+        Some("put a value that holds `: ` in quotes")
     } else {
         line.contains(['{', '[']).then(|| lookalike(line)).flatten()
     }

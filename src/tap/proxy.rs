@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use super::exchange::Exchange;
 use super::{Shared, Upstream, request};
 use crate::config::Protocol;
-use crate::http::describe;
+use crate::http::Unanswered;
 use crate::runtime::Handle;
 
 /// A larger request is forwarded and not recorded.
@@ -63,10 +63,19 @@ pub(super) struct Outbound {
 impl Outbound {
     /// The error says whether the request may have arrived.
     pub async fn send(self, shared: &Shared, body: reqwest::Body) -> Result<reqwest::Response, (String, bool)> {
-        let (client, place) =
-            (shared.clients.for_url(&self.url).map_err(|why| (why, false))?, self.url.origin().ascii_serialization());
-        let sent = client.request(self.method, self.url).headers(self.headers).body(body).send().await;
-        sent.map_err(|error| (format!("cannot reach {place}: {}", describe(&error)), !error.is_connect()))
+        let mut request = reqwest::Request::new(self.method, self.url);
+        (*request.headers_mut(), *request.body_mut()) = (self.headers, Some(body));
+        let spare = request.try_clone();
+        let sent = match (shared.clients.send(request).await, spare) {
+            // The kept connection was the tap's, so its failure is no business of the program's.
+            (Err(Unanswered::Stale), Some(spare)) => shared.clients.send(spare).await,
+            (sent, _) => sent,
+        };
+        sent.map_err(|unanswered| match unanswered {
+            Unanswered::Unsent(why) => (why, false),
+            Unanswered::Stale => ("the server had closed a kept connection".to_owned(), false),
+            Unanswered::Broken(why) => (why, true),
+        })
     }
 }
 

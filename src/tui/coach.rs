@@ -17,7 +17,7 @@ pub fn advice(state: &State) -> &'static str {
     let rejected = state.tasks[crate::run::ROOT].key("review").is_some();
     match (state.control.pause.is_some(), edited.is_some(), rerouted > edited) {
         _ if state.is_finished() && edited.is_some() => {
-            "Your edit changed the outcome. ← looks back, 2 to 8 are the other views, q quits."
+            "Your edit changed the outcome. ← looks back, 2 to 8 are views, q quits."
         }
         _ if state.is_finished() => "Done. ← looks back, f forks from there, and q quits.",
         (false, false, _) if rejected => "1/4  Rejected, and it will be again. Press Space to pause.",

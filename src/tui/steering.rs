@@ -153,8 +153,9 @@ impl App {
     fn steer(&mut self, commands: Vec<Command>, goes_on: bool) -> Result<(), String> {
         let run = self.runs.get_mut(self.current).ok_or("no run is open")?;
         if commands.iter().all(|command| command.verb == Verb::Save) && !run.is_live() && run.is_own() {
-            let said = runtime::save_edits(&run.timeline.head, &self.setup)?.0;
-            self.tell(Ok(text::clip(said.lines().next().unwrap_or_default(), 300)));
+            let save = runtime::plan_save(&run.timeline.head, &self.setup)?;
+            save.write()?;
+            self.tell(Ok(text::clip(save.said.lines().next().unwrap_or_default(), 300)));
             return Ok(());
         } else if !run.is_live() {
             return self.offer_fork(commands, goes_on);

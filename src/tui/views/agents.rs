@@ -123,7 +123,11 @@ pub(super) fn body(scene: &Scene, id: TaskId, width: usize, height: usize) -> Ve
             );
         }
         part.extend(
-            call.1.fault.as_ref().map(|fault| span(fit(&format!("✗ {}", fault.message), width), theme.bad).into()),
+            call.1
+                .fault
+                .as_ref()
+                .filter(|fault| fault.kind != crate::run::FaultKind::Cut)
+                .map(|fault| span(fit(&format!("✗ {}", fault.message), width), theme.bad).into()),
         );
         rows.splice(0..0, part);
         if rows.len() >= height {

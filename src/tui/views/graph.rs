@@ -84,6 +84,9 @@ fn node(scene: &Scene, node: &Node, width: usize) -> Vec<Span<'static>> {
                 record.and_then(|record| record.latest_task),
                 record.map_or(0, |record| record.spend.calls + record.spend.reused_calls),
             );
+            // A turn that is a step of its own has its own row.
+            let task = task
+                .filter(|task| state.tasks[*task].is_delegate() || state.tasks[*task].role == crate::run::Role::Member);
             let name =
                 span(format!(" {}", fit(state.label(agent), width)), theme.agent(state, agent).patch(theme.title));
             vec![

@@ -98,8 +98,8 @@ fn small(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pane) -> Opti
     let row = |index: usize| {
         let ((agent, size), spend) = (agents[index], spend_of(agents[index].0));
         let figures = [
-            span(format!("{:>7}", quantity(spend.usage.total())), theme.muted),
-            plain(format!("{:>8}", spend.cost_text())),
+            span(format!("{:>6}", quantity(spend.usage.total())), theme.muted),
+            plain(format!(" {:>8}", spend.cost_text())),
         ];
         let name = format!(
             "{} {}",
