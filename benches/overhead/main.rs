@@ -8,24 +8,37 @@ mod mock;
 mod screen;
 mod workloads;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const SECTIONS: [(&str, fn()); 11] = [
+    ("peers", workloads::peers),
+    ("langgraph", workloads::langgraph),
+    ("scale", workloads::scale),
+    ("protocols", workloads::protocols),
+    ("disk", workloads::disk),
+    ("tap", workloads::tap),
+    ("large-chain", || large::recording("chain")),
+    ("large-fanout", || large::recording("fanout")),
+    ("runs", large::many_runs),
+    ("screen", screen::in_a_terminal),
+    ("frames", screen::frames),
+];
+
 fn main() {
-    let sections: [(&str, fn()); 10] = [
-        ("peers", workloads::peers),
-        ("langgraph", workloads::langgraph),
-        ("scale", workloads::scale),
-        ("protocols", workloads::protocols),
-        ("disk", workloads::disk),
-        ("tap", workloads::tap),
-        ("large", large::recording),
-        ("runs", large::many_runs),
-        ("screen", screen::in_a_terminal),
-        ("frames", screen::frames),
-    ];
-    let asked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, section) in
-        sections.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|asked| asked == name))
-    {
-        println!("\n== {name}");
-        section();
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let mut asked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    match asked.as_slice() {
+        [only] if only == "mock" => return mock::run(),
+        [only] => {
+            println!("\n== {only}");
+            return SECTIONS.iter().find(|(name, _)| name == only).expect("no such section").1();
+        }
+        [] => asked = SECTIONS.map(|(name, _)| name.to_owned()).into(),
+        _ => {}
+    }
+    // A process for each, so that one section's memory is not counted in the next.
+    for name in asked {
+        assert!(std::process::Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success());
     }
 }

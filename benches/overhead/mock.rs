@@ -1,5 +1,7 @@
 //! A model server on loopback that answers at once. Its path says how: `/DELTAS/PAUSE_MS/WORDS/v1/…`.
 
+use std::io::BufRead;
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -10,31 +12,30 @@ use tokio::net::{TcpSocket, TcpStream};
 /// With `tools` as its words, the mock calls a tool this many times in a turn.
 pub const TOOL_TURNS: usize = 500;
 
-pub static ADDRESS: LazyLock<String> = LazyLock::new(|| {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let _ = rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit.maximum, ..limit },
-    );
+/// Serves in a process of its own, since a child's peak memory counts its parent's. It ends when its stdin does.
+static SERVER: LazyLock<(String, Child)> = LazyLock::new(|| {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut server = command.arg("mock").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    (std::io::BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap(), server)
+});
+
+pub fn run() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let address = socket.local_addr().unwrap().to_string();
-    let (listening, listens) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let listener = socket.listen(8192).unwrap();
-            listening.send(()).unwrap();
+            println!("{}", listener.local_addr().unwrap());
             loop {
                 tokio::spawn(serve(listener.accept().await.unwrap().0));
             }
         })
     });
-    listens.recv().unwrap();
-    address
-});
+    std::io::stdin().lines().for_each(drop);
+}
 
 pub fn url(deltas: usize, pause_ms: u64, words: &str) -> String {
-    format!("http://{}/{deltas}/{pause_ms}/{words}/v1", *ADDRESS)
+    format!("http://{}/{deltas}/{pause_ms}/{words}/v1", SERVER.0)
 }
 
 fn frame(data: &str) -> String {

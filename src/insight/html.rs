@@ -54,7 +54,7 @@ fn graph_picture(state: &State) -> String {
         let (x, y) = (x(index), y(index));
         let dot = |class: &str| format!("<circle class={class} cx={} cy={y} r=5 />", x + 6);
         let label = |class: &str, text: String| format!("<text class={class} x={} y={}>{text}</text>", x + 20, y + 4);
-        let stem = format!("<path class=idle d='M{} {}v{}' />", x + 6, y - ROW / 2 - 4, ROW + 8);
+        let stem = format!("<path class=idle d='M{} {}v{}' />", x + 6, y.saturating_sub(ROW / 2 + 4), ROW + 8);
         out.push_str(&match &row.node {
             Node::Step(key) => {
                 let (step, starts) = (&state.spec().steps[key], state.steps.get(key).map_or(0, |record| record.starts));

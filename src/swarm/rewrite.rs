@@ -74,7 +74,12 @@ fn splice(source: &str, map: &Node, keys: &[&str], value: &serde_json::Value) ->
             let starts = own.chain([map.bytes.start]).take(2);
             starts.map(|at| replace(at, at, &format!("{key}: {nested}\n{}", " ".repeat(column(at))))).collect()
         }
-        (None, _) => vec![replace(map.bytes.end, map.bytes.end, &format!(" {{ {key}: {nested} }}"))],
+        // An empty value is placed on its key's colon, and a written `null` on itself.
+        (None, _) => {
+            let (start, end) = (map.bytes.start, map.bytes.end);
+            let (start, end) = if source[start..].starts_with(':') { (start + 1, start + 1) } else { (start, end) };
+            vec![replace(start, end, &format!(" {{ {key}: {nested} }}"))]
+        }
     }
 }
 

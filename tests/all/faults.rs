@@ -282,7 +282,7 @@ fn files_as_people_save_them_read_the_same() {
     let sent = &lab.server.requests()[0];
     assert_eq!(
         (sent.prompt(), &sent.body["system"], sent.headers.contains("from-the-file")),
-        ("one\ntwo\n", &json!("no"), true)
+        ("one\ntwo", &json!("no"), true)
     );
     lab.write("bad.yaml", b"name: ok\ndescription: \xc2\xcc\xb2\xe8\n");
     assert!(lab.cli("check bad.yaml", 2).err.contains("bad.yaml:2: this line is not UTF-8"));

@@ -97,7 +97,7 @@ proptest! {
         }
         for round in 0..2000 {
             let mend = ["continue", "limit visits 99", if round % 2 == 0 { "retry *" } else { "skip *" }];
-            if sim.state().is_finished() || mend.iter().all(|line| sim.command(line).is_err()) {
+            if sim.state().is_finished() || mend.iter().filter(|line| sim.command(line).is_ok()).count() == 0 {
                 break;
             }
             sim.settle();

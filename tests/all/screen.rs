@@ -235,7 +235,8 @@ fn edit_reroute_step_and_save_from_the_keyboard() {
     terminal.types(" ").shows("finished").types("y").was_sent("\x1b]52;c;");
     terminal.types("q").exits(0);
     assert_eq!(lab.server.agents()[..3], ["writer", "writer", "reviewer"]);
-    assert!(lab.server.requests()[0].prompt().ends_with("请写\noutside") && lab.read("swarm.yaml").contains("outside"));
+    let prompt = lab.server.requests()[0].prompt().to_owned();
+    assert!(prompt.ends_with("请写\noutside\n") && lab.read("swarm.yaml").contains("outside"), "{prompt:?}");
 }
 
 #[test]

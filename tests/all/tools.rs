@@ -86,12 +86,12 @@ fn a_program_gets_one_argument_and_only_the_keys_that_it_lists() {
     let text = r#"steps:
   - { id: words, value: "'a b; $(touch made)'" }
   - { id: echoed, run: [sh, -c, 'printf "<%s>" "$1"; cat; exit 7', sh, "{{ words }}"], stdin: in }
-  - { id: keys, run: [sh, -c, 'echo ${#OPENAI_API_KEY} ${#ANTHROPIC_API_KEY} $OPENAI_API_KEY'], env: [OPENAI_API_KEY] }
+  - { id: keys, run: [sh, -c, 'echo ${OPENAI_API_KEY:+listed} ${ANTHROPIC_API_KEY:-withheld} $OPENAI_API_KEY'], env: [OPENAI_API_KEY] }
   - { id: slow, run: [sleep, 100], timeout: 50ms, on_error: skip }"#;
     assert!(lab.run(text, "", 3).err.contains("timeout"));
     let board = &lab.show("last")["board"];
     assert_eq!(board["echoed"], json!({ "ok": false, "code": 7, "stdout": "<a b; $(touch made)>in", "stderr": "" }));
-    assert_eq!(board["keys"]["stdout"], format!("{} 0 [key removed]\n", KEY.len()));
+    assert_eq!(board["keys"]["stdout"], "listed withheld [key removed]\n");
 }
 
 /// An MCP server that offers `echo`, and dies when `crash` is called.

@@ -61,10 +61,11 @@ pub fn until(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// The same cases on every run, unless `PROPTEST_CASES` asks for more.
+/// The same cases on every run, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for others.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |asked| asked.parse().unwrap());
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(2027);
+    let seed = std::env::var("PROPTEST_RNG_SEED").map_or(2027, |asked| asked.parse().unwrap());
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(seed);
     proptest::test_runner::Config {
         cases,
         rng_seed,
