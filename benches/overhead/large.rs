@@ -1,6 +1,6 @@
 //! Reading a recording of 100,000 calls, and listing 1,000 recordings.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use swarm_tui::recording::{Recording, Timeline};
 
@@ -32,8 +32,7 @@ pub fn recording(workload: &str) {
     terminal.types("/99999\r");
     let found = terminal.until("match 1");
     println!("  replay: first frame {first:.0} ms, whole {whole:.0} ms, search {found:.0} ms  {}", terminal.quit());
-    let mut timeline = Timeline::open(Recording::open(&lab.path("run")).unwrap()).unwrap();
-    timeline.catch_up(Duration::MAX).unwrap();
+    let timeline = Timeline::whole(Recording::open(&lab.path("run")).unwrap()).unwrap();
     let seek = |_| {
         let began = Instant::now();
         std::hint::black_box(timeline.at_event(fastrand::u32(..timeline.head.now.event)));

@@ -18,7 +18,7 @@ impl Ctl {
         let (recording, command) = (recording::locate(&self.run)?, read_command(&self.command.join(" "))?);
         let from_the_file = command.verb.only_reads() && !recording.is_live();
         print_line(&if from_the_file {
-            insight::query(&recording.load()?.0, &command)?
+            insight::query(&recording.load()?, &command)?
         } else {
             socket::send(&recording, &command)?
         })

@@ -17,12 +17,12 @@ impl Diff {
     pub fn run(self) -> Exit {
         let (first, second) = (recording::locate(&self.first)?, recording::locate(&self.second)?);
         let loading = std::thread::spawn(move || second.load());
-        let (first, second) =
-            (first.load()?.0, loading.join().map_err(|_| "cannot read the second run".to_owned())??.0);
+        let (first, second) = (first.load()?, loading.join().map_err(|_| "cannot read the second run".to_owned())??);
+        let runs = std::mem::ManuallyDrop::new((first, second));
         let width = crossterm::terminal::size()
             .ok()
             .filter(|_| std::io::stdout().is_terminal())
             .map(|(columns, _)| columns.into());
-        super::output::print([insight::diff(&first, &second, width)])
+        super::output::print([insight::diff(&runs.0, &runs.1, width)])
     }
 }

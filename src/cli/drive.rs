@@ -9,7 +9,7 @@ use super::Exit;
 use super::output::{self, quoted, tell};
 use super::progress::Progress;
 use crate::run::{Standing, State, Wait};
-use crate::runtime::{Cause, Finish, Session, read_command};
+use crate::runtime::{self, Cause, Finish, Session, read_command};
 use crate::swarm::value;
 use crate::{insight, recording, text, tui};
 
@@ -92,11 +92,17 @@ pub fn screen(start: tui::Start) -> Exit {
         tui::Start::Live(session, _) => session.setup.clone(),
         _ => super::setup()?,
     };
-    let screen = tui::Screen::new(start, setup)?;
+    let screen = tui::Screen::new(start, setup.clone())?;
     on_signals(screen.on_signal())?;
     let closed = screen.run();
     let mut code = 0;
     for (finish, path) in &closed.runs {
+        if runtime::plan_save(&finish.state, &setup).is_ok_and(|save| save.changes_a_file()) {
+            tell(&format!(
+                "Your edits are not in the swarm file. To keep them: {} -x save -x stop",
+                resume_line(&finish.state, path)
+            ));
+        }
         code = conclude(finish, path)?;
     }
     closed.fault.iter().for_each(|fault| tell(&format!("error: {fault}")));
@@ -112,6 +118,13 @@ fn print_result(state: &State) -> Exit {
     }
 }
 
+fn resume_line(state: &State, path: &Path) -> String {
+    let in_data_folder = crate::config::data_folder().is_ok_and(|folder| path.starts_with(folder));
+    let nearby = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path);
+    let run = if in_data_folder { state.header.id.clone() } else { quoted(&nearby.to_string_lossy()) };
+    format!("swarm-tui resume {run}")
+}
+
 /// The command that would go on with a run.
 fn way_on(state: &State, path: &Path) -> String {
     let needs_a_word = |task: &crate::run::TaskId| match state.tasks[*task].wait() {
@@ -122,13 +135,7 @@ fn way_on(state: &State, path: &Path) -> String {
         .into_iter()
         .find(needs_a_word)
         .and_then(|task| insight::remedies(state, task).into_iter().next());
-    let in_data_folder = crate::config::data_folder().is_ok_and(|folder| path.starts_with(folder));
-    let nearby = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path);
-    let run = if in_data_folder { state.header.id.clone() } else { quoted(&nearby.to_string_lossy()) };
-    format!(
-        "To go on: swarm-tui resume {run}{}",
-        remedy.map(|remedy| format!(" -x {}", quoted(&remedy))).unwrap_or_default()
-    )
+    resume_line(state, path) + &remedy.map(|remedy| format!(" -x {}", quoted(&remedy))).unwrap_or_default()
 }
 
 /// Says how a session ended, and gives its exit code.
@@ -136,7 +143,7 @@ fn conclude(Finish { state, cause }: &Finish, path: &Path) -> Exit {
     if let Cause::Broken(why) = cause {
         tell(&format!("error: {why}"));
         if !state.is_tapped() {
-            tell(&format!("Nothing more was started. {}", way_on(state, path)));
+            tell(&format!("Nothing more was started. To go on: {}", way_on(state, path)));
             return Ok(1);
         }
     }
@@ -165,7 +172,7 @@ fn conclude(Finish { state, cause }: &Finish, path: &Path) -> Exit {
     tell(&if state.is_tapped() {
         "The program was ended. With --wait it stays for `ctl` and `attach`.".to_owned()
     } else {
-        way_on(state, path)
+        format!("To go on: {}", way_on(state, path))
     });
     Ok(match cause {
         Cause::Signal(signal) => 128 + *signal as u8,

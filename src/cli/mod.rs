@@ -129,6 +129,7 @@ fn schema() -> String {
 }
 
 pub fn main() -> u8 {
+    crate::runtime::make_room_for_connections();
     let exit = match Arguments::parse().subcommand {
         None => watch::launcher(),
         Some(Sub::Demo(demo)) => demo.run(),

@@ -12,7 +12,8 @@ use crate::{config, files, recording};
 #[derive(clap::Args, Default)]
 pub struct Run {
     /// A swarm file, or the name of a bundled swarm
-    swarm: String,
+    #[arg(required_unless_present = "script")]
+    swarm: Option<String>,
     /// An input: NAME=TEXT, NAME=@FILE or NAME:=JSON
     #[arg(short, long = "input", value_name = "NAME=VALUE")]
     inputs: Vec<String>,
@@ -68,8 +69,10 @@ fn input(argument: &str) -> Result<(String, Json), String> {
 }
 
 impl Run {
-    pub fn run(self) -> Exit {
-        let (sources, path) = runtime::find_swarm(&self.swarm)?;
+    pub fn run(mut self) -> Exit {
+        // In `run --script vote`, the word after the flag is the swarm.
+        let swarm = self.swarm.or_else(|| Some(self.script.as_mut()?.take()?.to_string_lossy().into_owned()));
+        let (sources, path) = runtime::find_swarm(&swarm.ok_or_else(|| "name the swarm to run".to_owned())?)?;
         let script = self.script.map(|file| match file {
             Some(file) => files::read_text(&file).map(|text| (file.display().to_string(), text)),
             None => runtime::script_beside(&sources, path.as_deref()),

@@ -26,12 +26,16 @@ pub struct Show {
 pub fn state_of(run: &str, at: Option<&str>) -> Result<(State, bool), String> {
     let recording = recording::locate(run)?;
     let live = recording.is_live();
-    let mut state = recording.load()?.0;
-    if let Some(event) =
-        at.map(|at| state.point(at)).transpose()?.map(|point| point.event).filter(|event| *event < state.now.event)
-    {
-        return Ok((recording.load_until(event)?.0, true));
-    }
+    let mut state = match at {
+        None => recording.load()?,
+        Some(at) => {
+            let timeline = recording::Timeline::whole(recording)?;
+            match timeline.head.point(at)?.event {
+                event if event < timeline.head.now.event => return Ok((timeline.at_event(event).state, true)),
+                _ => timeline.head,
+            }
+        }
+    };
     if live && !state.is_finished() {
         state.pass_time(runtime::unix_ms().saturating_sub(state.epoch_ms));
     }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::run::{State, TaskKind, Wait, Who};
+use crate::run::{Field, State, TaskKind, Wait, Who};
 use crate::swarm::{Kind, Limit, McpAddress, Program, Tool};
 use crate::text::{self, Name};
 
@@ -50,8 +50,11 @@ pub fn reach(state: &State) -> String {
                 .then(|| with_keys(format!("{name} has a shell, and runs {allowed:?} without asking"), &agent.env)),
         );
     }
-    let named = spec.agents.values().filter_map(|agent| agent.model.as_ref());
-    let models: indexmap::IndexSet<&Name> = state.header.model.iter().chain(named).chain(state.models.keys()).collect();
+    let of_agents = spec.agents.values().flat_map(|agent| agent.model.iter().chain(&agent.fallback));
+    let of_steps = spec.steps.values().filter_map(|step| step.turn()?.model.as_ref());
+    let edited = state.control.edits.iter().filter(|((_, field), _)| *field == Field::Model).map(|(_, edit)| &*edit.0);
+    let named = state.header.model.iter().chain(of_agents).chain(state.models.keys()).map(|model| &**model);
+    let models: indexmap::IndexSet<&str> = named.chain(of_steps.chain(edited).map(|model| &*model.source)).collect();
     lines.push(if state.header.script.is_some() {
         "its replies are scripted".to_owned()
     } else {

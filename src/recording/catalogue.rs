@@ -159,7 +159,7 @@ fn refreshed(entry: &Path, known: &Summary) -> Option<Summary> {
     if length == known.bytes && !live {
         return Some(known.clone());
     }
-    let state = recording.load().ok()?.0;
+    let state = recording.load().ok()?;
     let summary = Summary { status: state.status(live), live, ..Summary::of(&state, &known.path, length, None) };
     if !live && summary.id == known.id {
         // The entry only spares the next listing this work.

@@ -117,22 +117,13 @@ impl Recording {
         Reader { recording: self.clone(), buffer: Vec::new(), start: 0, position }
     }
 
-    /// The state at the end, and where the last whole input ends.
-    pub fn load(&self) -> Result<(State, Position), String> {
-        self.load_until(u32::MAX)
-    }
-
-    /// The state after `events` events, or at the end if there are fewer.
-    pub fn load_until(&self, events: u32) -> Result<(State, Position), String> {
-        let (mut state, mut reader) = self.begin()?;
-        let (mut reached, mut input) = (reader.position, Vec::new());
-        while state.now.event < events && reader.input(&mut input)? {
-            for (record, after) in input.drain(..).take((events - state.now.event) as usize) {
-                reader.apply(&mut state, &record, after)?;
-                reached = after;
-            }
+    /// The state at the end.
+    pub fn load(&self) -> Result<State, String> {
+        let ((mut state, mut reader), mut input) = (self.begin()?, Vec::new());
+        while reader.input(&mut input)? {
+            input.iter().try_for_each(|(record, after)| reader.apply(&mut state, record, *after))?;
         }
-        Ok((state, reached))
+        Ok(state)
     }
 }
 

@@ -42,6 +42,17 @@ impl Timeline {
         Ok(Self { recording, snapshots: vec![(head.clone(), reader.position)], head, stops: Vec::new(), reader })
     }
 
+    /// Reads all that there is.
+    pub fn whole(recording: Recording) -> Result<Self, String> {
+        let mut timeline = Self::open(recording)?;
+        timeline.catch_up(Duration::MAX).map(|_| timeline)
+    }
+
+    /// Where the last whole input that has been read ends.
+    pub fn end(&self) -> Position {
+        self.reader.position
+    }
+
     /// Reads what is new, for about `patience`. True if there may be more.
     pub fn catch_up(&mut self, patience: Duration) -> Result<bool, String> {
         let (began, mut input) = (Instant::now(), Vec::new());
@@ -78,6 +89,12 @@ impl Timeline {
         let mut playhead = self.snapshot(|moment| moment.event <= event);
         playhead.advance(event.min(self.head.now.event), u64::MAX);
         playhead
+    }
+
+    /// The state after `event` events, and where the last of them ends.
+    pub fn cut_at(&self, event: u32) -> (State, Position) {
+        let Playhead { state, reader, .. } = self.at_event(event);
+        (state, reader.position)
     }
 
     pub fn at_time(&self, ms: u64) -> Playhead {

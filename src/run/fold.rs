@@ -173,7 +173,13 @@ impl State {
         if let (Cursor::After(task), false) = (&from, by_a_person) {
             self.note_reads(*task, read)?;
             self.count_exit(&from, to.as_ref());
-            self.tasks[*task].route = Some(Box::new(RouteTaken { to: to.clone(), tests: tests.into() }));
+            let to = to.as_ref().map(|to| self.shared(to));
+            let tests = tests.iter().map(|test| Test {
+                condition: self.shared(&test.condition),
+                held: test.held,
+                saw: test.saw.iter().map(|(path, value)| (self.shared(path), value.clone())).collect(),
+            });
+            self.tasks[*task].route = Some(Box::new(RouteTaken { to, tests: tests.collect() }));
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ impl State {
         }
         let call = Call {
             task,
-            model: request.model.clone(),
+            model: self.shared(&request.model),
             body: self.texts.add(&request.body)?,
             digest: request.digest,
             binding: request.binding,

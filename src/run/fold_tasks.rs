@@ -14,7 +14,7 @@ use crate::swarm::{Value, value};
 use crate::text::Name;
 
 impl Task {
-    pub(super) fn new(start: &Start, visit: u32, now: Moment) -> Self {
+    pub(super) fn new(start: &Start, name: Name, visit: u32, now: Moment) -> Self {
         let is_step = matches!(start.role, Role::Step | Role::Branch(_) | Role::Item(_));
         let clock = start.deadline.then(Clock::default);
         Self {
@@ -24,9 +24,9 @@ impl Task {
             ran_ms: None,
             kind: start.kind,
             role: start.role,
-            name: start.name.clone(),
+            step: start.step.clone().or_else(|| is_step.then(|| name.clone())),
+            name,
             visit,
-            step: start.step.clone().or_else(|| is_step.then(|| start.name.clone())),
             agent: None,
             started: now,
             begun: false,
@@ -53,9 +53,10 @@ impl State {
         }
         start.read.iter().try_for_each(|version| self.versions.known(*version).map(drop))?;
         let counts = matches!(start.role, Role::Step | Role::Member | Role::Answer(..));
+        let name = self.shared(&start.name);
         let parent = &mut self.tasks[start.parent];
         let visit = if counts { parent.visits(&start.name).unwrap_or(0) + 1 } else { 1 };
-        let mut task = Task::new(start, visit, self.now);
+        let mut task = Task::new(start, name, visit, self.now);
         task.previous_sibling = parent.group_mut().last_child.replace(id);
         parent.group_mut().open_children += 1;
         parent.begun = true;
@@ -159,7 +160,7 @@ impl State {
             keepers.flat_map(|work| &work.kept).find(|(name, _)| name == agent).map(|(_, entries)| entries.clone());
         let work = self.work_mut(task)?;
         (work.keeper, work.history, work.stale) = (keeper, kept.unwrap_or_default(), true);
-        self.tasks[task].agent = Some(agent.clone());
+        self.tasks[task].agent = Some(self.shared(agent));
         if self.tasks[task].kind == TaskKind::Agent {
             let record = row(&mut self.agents, agent);
             // Links only lead to earlier tasks, so following them ends.

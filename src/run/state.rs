@@ -109,12 +109,18 @@ pub struct State {
     /// The agent's task that last wrote each file.
     pub file_holders: imbl::HashMap<Name, TaskId>,
     pub output: imbl::Vector<Arc<str>>,
+    pub(super) names: imbl::HashMap<Name, ()>,
 }
 
 impl State {
     pub fn new(header: Header) -> Self {
         let kind = if header.tap.is_some() { TaskKind::Program } else { TaskKind::Flow };
-        let mut root = Task::new(&Start::new(ROOT, ROOT, kind, &header.name, Role::Body), 1, Moment::default());
+        let mut root = Task::new(
+            &Start::new(ROOT, ROOT, kind, &header.name, Role::Body),
+            header.name.clone(),
+            1,
+            Moment::default(),
+        );
         (root.parent, root.group) = (None, Some(Box::new(Group::default())));
         let mut state = Self {
             swarm: Loaded::new(&header.swarm),
@@ -147,6 +153,7 @@ impl State {
             file_changes: Default::default(),
             file_holders: Default::default(),
             output: Default::default(),
+            names: Default::default(),
             header: Arc::new(header),
         };
         state.tasks.push(root);
@@ -172,6 +179,14 @@ impl State {
             agents: Arc::new(agents),
             ..Self::new(Header::clone(&self.header))
         }
+    }
+
+    /// The one copy of a name, since each event that is read brings its own.
+    pub(super) fn shared(&mut self, name: &Name) -> Name {
+        self.names.get_key_value(name).map(|(known, ())| known.clone()).unwrap_or_else(|| {
+            self.names.insert(name.clone(), ());
+            name.clone()
+        })
     }
 
     pub fn spec(&self) -> &Swarm {

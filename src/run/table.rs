@@ -47,31 +47,35 @@ pub struct Moment {
     pub ms: u64,
 }
 
+/// Rows are allocated, and copied on a write, this many at a time.
+const PAGE: usize = 16;
+
 #[derive(Debug, PartialEq)]
 pub struct Table<I, T> {
-    rows: imbl::Vector<Arc<T>>,
+    pages: imbl::Vector<Arc<Vec<T>>>,
+    length: usize,
     ids: PhantomData<I>,
 }
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
-        Self { rows: imbl::Vector::new(), ids: PhantomData }
+        Self { pages: imbl::Vector::new(), length: 0, ids: PhantomData }
     }
 }
 
 impl<I, T> Clone for Table<I, T> {
     fn clone(&self) -> Self {
-        Self { rows: self.rows.clone(), ids: PhantomData }
+        Self { pages: self.pages.clone(), length: self.length, ids: PhantomData }
     }
 }
 
 impl<I: Id, T: Clone> Table<I, T> {
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.length
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.length == 0
     }
 
     /// The id that the next row will have.
@@ -80,12 +84,16 @@ impl<I: Id, T: Clone> Table<I, T> {
     }
 
     pub(super) fn push(&mut self, row: T) -> I {
-        self.rows.push_back(Arc::new(row));
+        if self.length.is_multiple_of(PAGE) {
+            self.pages.push_back(Arc::new(Vec::with_capacity(PAGE)));
+        }
+        Arc::make_mut(&mut self.pages[self.length / PAGE]).push(row);
+        self.length += 1;
         (self.len() - 1).into()
     }
 
     pub fn get(&self, id: I) -> Option<&T> {
-        self.rows.get(id.index()).map(|row| &**row)
+        self.pages.get(id.index() / PAGE)?.get(id.index() % PAGE)
     }
 
     /// Requires an id from an event to be known, so that indexing with it later is safe.
@@ -93,8 +101,11 @@ impl<I: Id, T: Clone> Table<I, T> {
         if id.index() < self.len() { Ok(id) } else { Err(Damage(format!("there is no {} {}", I::NOUN, id.index()))) }
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> + ExactSizeIterator {
-        self.rows.iter().enumerate().map(|(index, row)| (index.into(), &**row))
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+        let pages = self.pages.iter().enumerate();
+        pages.flat_map(|(number, page)| {
+            page.iter().enumerate().map(move |(place, row)| ((number * PAGE + place).into(), row))
+        })
     }
 }
 
@@ -102,12 +113,12 @@ impl<I: Id, T: Clone> std::ops::Index<I> for Table<I, T> {
     type Output = T;
 
     fn index(&self, id: I) -> &T {
-        &self.rows[id.index()]
+        &self.pages[id.index() / PAGE][id.index() % PAGE]
     }
 }
 
 impl<I: Id, T: Clone> std::ops::IndexMut<I> for Table<I, T> {
     fn index_mut(&mut self, id: I) -> &mut T {
-        Arc::make_mut(&mut self.rows[id.index()])
+        &mut Arc::make_mut(&mut self.pages[id.index() / PAGE])[id.index() % PAGE]
     }
 }

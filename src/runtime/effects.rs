@@ -42,6 +42,12 @@ fn open_file_limit() -> usize {
     raised.or(current).unwrap_or(1 << 17).min(1 << 20) as usize
 }
 
+/// Grows the table of open files. Once a second thread exists, Linux stalls a process for each doubling of it.
+pub fn make_room_for_connections() {
+    let highest = open_file_limit().min(1 << 14) - 1;
+    drop(rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32));
+}
+
 impl Performer {
     pub fn new(
         state: &State,

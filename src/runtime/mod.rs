@@ -6,6 +6,7 @@ mod session;
 pub mod socket;
 mod swarm_file;
 
+pub use effects::make_room_for_connections;
 pub use prepare::{Files, Fork, NewRun, Refusal, checked, find_swarm, fork, resume, script_beside, start, trial};
 pub use session::{Cause, Finish, Relay, Session};
 pub use swarm_file::{file_has_changed, plan_save};

@@ -9,7 +9,7 @@ use super::{Session, swarm_file, unix_ms};
 use crate::config::{Config, Environment, Secrets};
 use crate::engine::{Engine, Reuse, Setup, Trial};
 use crate::files::{self, SWARMS};
-use crate::recording::{self, Position, Recording, Writer};
+use crate::recording::{self, Recording, Timeline, Writer};
 use crate::run::{FORMAT_VERSION, Field, Header, Paths, Reused, State, TaskId, Who};
 use crate::swarm::script::Script;
 use crate::swarm::{Mistake, Sources, Swarm, value};
@@ -152,7 +152,7 @@ pub struct NewRun {
 }
 
 pub fn start(mut run: NewRun, setup: Setup) -> Result<Session, String> {
-    let source = run.reuse.as_ref().map(Recording::load).transpose()?.map(|(state, _)| state);
+    let source = run.reuse.as_ref().map(Recording::load).transpose()?;
     let mut header = Header {
         version: FORMAT_VERSION,
         id: recording::new_id(),
@@ -207,24 +207,24 @@ fn name_to_keep(recording: &Recording) -> PathBuf {
 
 /// A recording that is about to be gone on from.
 struct Origin {
-    state: State,
-    end: Position,
+    timeline: Timeline,
     paths: Paths,
     from_elsewhere: bool,
     setup: Setup,
 }
 
 fn origin(recording: &Recording, trust: bool, setup: Setup) -> Result<Origin, Refusal> {
-    let (state, end) = recording.load()?;
+    let timeline = Timeline::whole(recording.clone())?;
+    let state = &timeline.head;
     if state.is_tapped() {
         return Err("a tapped program's recording only replays; run the program again under `tap --reuse`"
             .to_owned()
             .into());
     }
-    let from_elsewhere = !recording::is_trusted(recording, end)?;
+    let from_elsewhere = !recording::is_trusted(recording, timeline.end())?;
     // A bundled recording is part of this program, though none of its paths are this machine's.
     if from_elsewhere && !trust && recording.file().is_some() {
-        return Err(Refusal::Untrusted(insight::reach(&state)));
+        return Err(Refusal::Untrusted(insight::reach(state)));
     }
     let mut paths = if from_elsewhere { Paths::default() } else { Paths::clone(&state.paths) };
     if from_elsewhere {
@@ -234,19 +234,20 @@ fn origin(recording: &Recording, trust: bool, setup: Setup) -> Result<Origin, Re
     }
     let env = if paths.folder == here()? { setup.env.clone() } else { Arc::new(Environment::load(&paths.folder)?) };
     let setup = Setup { secrets: Arc::new(Secrets::new(&setup.config, &env)), env, ..setup };
-    Ok(Origin { state, end, paths, from_elsewhere, setup })
+    Ok(Origin { timeline, paths, from_elsewhere, setup })
 }
 
 pub fn resume(recording: &Recording, trust: bool, setup: Setup) -> Result<Session, Refusal> {
     if recording.file().is_none() {
-        let last = recording.load()?.0.now.event.to_string();
+        let last = recording.load()?.now.event.to_string();
         return fork(recording, Fork { at: last, trust, files: Files::Keep, fresh: true, ..Fork::default() }, setup)
             .map(|(session, _)| session);
     }
     let mut writer = Writer::open(&recording.path)?;
-    let Origin { state, end, paths, from_elsewhere, setup } = origin(recording, trust, setup)?;
+    let Origin { timeline, paths, from_elsewhere, setup } = origin(recording, trust, setup)?;
+    let (end, state) = (timeline.end(), timeline.head);
     let reuse = paths.reuse.as_ref().filter(|_| !state.is_finished()).and_then(|reused| {
-        let source = recording::locate(&reused.recording.to_string_lossy()).ok()?.load().ok()?.0;
+        let source = recording::locate(&reused.recording.to_string_lossy()).ok()?.load().ok()?;
         (source.header.script.is_none() || state.header.script.is_some()).then(|| Reuse::new(source, reused, false))
     });
     let mut engine = Engine::new(state, setup.clone(), reuse, None);
@@ -279,15 +280,9 @@ pub struct Fork {
 
 /// Also gives a list of the files and programs that came after the point, if any did.
 pub fn fork(parent: &Recording, fork: Fork, setup: Setup) -> Result<(Session, String), Refusal> {
-    // The two loads are the bulk of the work, and neither needs the other when the point is a number.
-    let early = fork.at.parse().ok().map(|event| {
-        let parent = parent.clone();
-        std::thread::spawn(move || parent.load_until(event))
-    });
-    let Origin { state: whole, mut paths, from_elsewhere, setup, .. } = origin(parent, fork.trust, setup)?;
-    let point = whole.point(&fork.at)?;
-    let (mut state, end) =
-        early.and_then(|loading| loading.join().ok()).unwrap_or_else(|| parent.load_until(point.event))?;
+    let Origin { timeline, mut paths, from_elsewhere, setup } = origin(parent, fork.trust, setup)?;
+    let point = timeline.head.point(&fork.at)?;
+    let ((mut state, end), whole) = (timeline.cut_at(point.event), timeline.head);
     let (files, aftermath) = insight::aftermath(&whole, point.event, !from_elsewhere);
     if !files.is_empty() && fork.files == Files::Ask {
         return Err(Refusal::FilesChanged(aftermath));
@@ -332,13 +327,13 @@ pub fn trial(
     runs_programs: bool,
     setup: Setup,
 ) -> Result<(State, TaskId, impl Fn() -> Session + use<>), Refusal> {
-    let Origin { state: whole, paths, from_elsewhere, setup, .. } = origin(recording, trust, setup)?;
-    let task = whole.point(at)?.task.ok_or_else(|| format!("no step starts after event {at}"))?;
-    let (state, _) = recording.load_until(whole.tasks[task].started.event)?;
+    let Origin { timeline, paths, from_elsewhere, setup } = origin(recording, trust, setup)?;
+    let task = timeline.head.point(at)?.task.ok_or_else(|| format!("no step starts after event {at}"))?;
+    let state = timeline.at_event(timeline.head.tasks[task].started.event).state;
     let make = move || {
         let mut engine = Engine::new(state.clone(), setup.clone(), None, Some(Trial { task, runs_programs }));
         engine.take_over(unix_ms(), paths.clone(), from_elsewhere, Some(state.path(task)));
         Session::new(engine, setup.clone(), Box::new(|| Ok(None)))
     };
-    Ok((whole, task, make))
+    Ok((timeline.head, task, make))
 }

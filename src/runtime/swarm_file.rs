@@ -26,6 +26,10 @@ pub struct Save {
 }
 
 impl Save {
+    pub fn changes_a_file(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
     pub fn write(&self) -> Result<(), String> {
         self.writes.iter().try_for_each(|(path, text)| {
             files::replace(path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))

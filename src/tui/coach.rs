@@ -13,7 +13,7 @@ pub fn advice(state: &State) -> &'static str {
             .iter()
             .rposition(|note| note.kind == NoteKind::Command && verbs.iter().any(|verb| note.text.starts_with(verb)))
     };
-    let (edited, rerouted) = (last(&["prompt draft", "prompt writer", "system writer"]), last(&["reroute"]));
+    let (edited, rerouted) = (last(&["prompt draft", "prompt writer", "system writer"]), last(&["reroute draft"]));
     let rejected = state.tasks[crate::run::ROOT].key("review").is_some();
     match (state.control.pause.is_some(), edited.is_some(), rerouted > edited) {
         _ if state.is_finished() && edited.is_some() => {

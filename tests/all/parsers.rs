@@ -44,7 +44,7 @@ proptest! {
         let recording = Recording::bundled("damaged", mutate(include_str!("../data/format-1.jsonl"), seed).leak());
         match recording.load() {
             Err(why) => prop_assert!(why.contains("damaged at line"), "{}", why),
-            Ok((state, _)) => {
+            Ok(state) => {
                 prop_assert!(insight::markdown(&state, false).chain(insight::html(&state, false)).count() > 1);
                 prop_assert!(serde_json::to_string(&insight::summary_json(&state, false)).is_ok());
             }

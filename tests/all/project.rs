@@ -123,11 +123,11 @@ fn each_bundled_swarm_runs_on_its_script_and_is_sound_at_every_moment() {
             "{name}"
         );
         assert!(lab.server.requests().is_empty() && lab.path("").read_dir().unwrap().next().is_none(), "{name}");
-        let mut timeline = swarm_tui::recording::Timeline::open(
+        let timeline = swarm_tui::recording::Timeline::whole(
             swarm_tui::recording::Recording::open(&lab.home.path().join("run")).unwrap(),
         )
         .unwrap();
-        timeline.catch_up(std::time::Duration::MAX).unwrap();
+
         let mut playhead = timeline.at_event(0);
         for event in 0..=timeline.head.now.event {
             playhead.advance(event, u64::MAX);

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Pane, Scene, Subject, glimpse, nothing_yet};
 use crate::insight::{self, lanes::Lane};
-use crate::run::{ROOT, Role, State, TaskId, Trigger, VersionId, Writer};
+use crate::run::{ROOT, State, TaskId, TaskKind, Trigger, VersionId, Writer};
 use crate::swarm::value;
 use crate::tui::overlays::{Form, render};
 use crate::tui::paint::{self, Cached, Row, fit, pad, plain, span};
@@ -85,19 +85,13 @@ impl Board {
         let few;
         let entries = if pane.is_whole {
             // A sub-swarm's keys are those of the flow inside it, which has no lane of its own.
-            let body =
-                |task: TaskId| state.children(task).next().filter(|child| state.tasks[*child].role == Role::Body);
+            let body = |task: TaskId| state.children(task).next().filter(|_| state.tasks[task].kind == TaskKind::Swarm);
             let scopes = lanes
                 .iter()
                 .flat_map(|lane| [lane.task].into_iter().chain(body(lane.task)).map(|scope| (scope, lane.depth)));
             self.entries.get(scene.key, scene.stale, || entries(state, scopes))
         } else {
-            let flows = state
-                .open
-                .iter()
-                .skip(1)
-                .take(200)
-                .filter(|task| state.tasks[**task].kind == crate::run::TaskKind::Flow);
+            let flows = state.open.iter().skip(1).take(200).filter(|task| state.tasks[**task].kind == TaskKind::Flow);
             few = entries(state, flows.take(MOST_OPEN_SCOPES).map(|task| (*task, 0)));
             &few
         };
