@@ -147,10 +147,14 @@ fn conclude(Finish { state, cause }: &Finish, path: &Path) -> Exit {
             return Ok(1);
         }
     }
+    if state.is_tapped() && state.result() != Some(&0.into()) {
+        // The pane that held them has gone, and they are where a program says why it failed.
+        state.output.iter().skip(state.output.len().saturating_sub(30)).for_each(|line| tell(line));
+    }
     if state.is_finished() {
         let total = &state.total;
         let reused = if total.reused_calls > 0 { format!(" and {} reused", total.reused_calls) } else { String::new() };
-        let (calls, tokens) = (text::counted(total.calls as usize, "call"), text::quantity(total.usage.total()));
+        let (calls, tokens) = (text::counted(total.calls as usize, "call"), total.tokens_text());
         let scripted = if state.header.script.is_some() { " (scripted, so not charged)" } else { "" };
         tell(&format!(
             "finished in {}: {calls}{reused}, {tokens} tokens, cost {}{scripted}",
@@ -169,10 +173,10 @@ fn conclude(Finish { state, cause }: &Finish, path: &Path) -> Exit {
         return Ok(state.result().and_then(|code| code.as_i64()).unwrap_or(1) as u8);
     }
     tell(&format!("\n{}", insight::why(state, false)));
-    tell(&if state.is_tapped() {
-        "The program was ended. With --wait it stays for `ctl` and `attach`.".to_owned()
-    } else {
-        format!("To go on: {}", way_on(state, path))
+    tell(&match (state.is_tapped(), cause) {
+        (true, Cause::Idle) => "The program was ended. With --wait it stays for `ctl` and `attach`.".to_owned(),
+        (true, _) => "The program was ended.".to_owned(),
+        (false, _) => format!("To go on: {}", way_on(state, path)),
     });
     Ok(match cause {
         Cause::Signal(signal) => 128 + *signal as u8,

@@ -110,14 +110,7 @@ enum Sub {
 pub fn setup_with(config: Config, env: Environment) -> Setup {
     let secrets = Arc::new(Secrets::new(&config, &env));
     let (config, env) = (Arc::new(config), Arc::new(env));
-    Setup {
-        config,
-        env,
-        secrets,
-        encode: crate::provider::encode,
-        amend: crate::tap::amend,
-        output_cap: crate::tap::output_cap,
-    }
+    Setup { config, env, secrets, encode: crate::provider::encode, amend: crate::tap::amend }
 }
 
 fn setup() -> Result<Setup, String> {

@@ -3,8 +3,8 @@
 use super::drive::apply;
 use super::output::{print, print_json};
 use super::{Exit, setup};
-use crate::run::{Standing, State, TaskId, Who};
-use crate::swarm::{Limit, value};
+use crate::run::{Standing, State, TaskId};
+use crate::swarm::value;
 use crate::{insight, recording, runtime, text};
 
 #[derive(clap::Args)]
@@ -43,22 +43,18 @@ fn outcome(state: &State, task: TaskId) -> String {
 
 impl Try {
     pub fn run(self) -> Exit {
-        let (whole, task, make) =
-            runtime::trial(&recording::locate(&self.run)?, &self.at, self.trust, self.run_programs, setup()?)?;
+        let trials = runtime::trial(&recording::locate(&self.run)?, &self.at, self.trust, self.run_programs, setup()?)?;
+        let (whole, task) = (&trials.whole, trials.trial.task);
         let (mut code, mut spent, mut values) = (0, crate::run::Totals::default(), Vec::new());
+        let mut tries = Vec::new();
         let show = |title: String, state: &State| {
             if self.json { Ok(0) } else { print([format!("== {title}\n{}\n\n", outcome(state, task).trim_end())]) }
         };
         for number in 1..=self.repeat {
-            let mut session = make();
+            let mut session = trials.session(&tries);
             apply(&mut session, &self.commands)?;
-            // The limits hold for all the tries together.
-            for (limit, used) in [(Limit::Cost, spent.usd), (Limit::Tokens, spent.unpriced_tokens as f64)] {
-                let left = (session.state().limit(&Who::Run, limit).unwrap_or_default() - used).max(0.0);
-                apply(&mut session, &[format!("limit {} {left}", limit.name())])?;
-            }
             if number == 1 {
-                show(format!("{}, as recorded", whole.path(task)), &whole)?;
+                show(format!("{}, as recorded", whole.path(task)), whole)?;
             }
             let state = session.run().state;
             let scripted = if state.header.script.is_some() { ", scripted" } else { "" };
@@ -76,6 +72,7 @@ impl Try {
                 .any(|inner| state.tasks[*inner].wait().is_some_and(|wait| wait.standing() == Standing::Failed));
             code =
                 if failed || code == 1 { 1 } else { code.max(if state.tasks[task].ended.is_some() { 0 } else { 3 }) };
+            tries.push(state);
         }
         if self.json {
             print_json(

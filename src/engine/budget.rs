@@ -2,7 +2,7 @@
 
 use super::{Alarm, Engine, Progress, Queue, Stall};
 use crate::config::Usage;
-use crate::run::{Bill, CallId, Ending, Event, Reservation, TaskId, TaskKind, Totals, Wait, Who};
+use crate::run::{Bill, CallId, Ending, ErrorCause, Event, Reservation, State, TaskId, TaskKind, Totals, Wait, Who};
 use crate::swarm::Limit;
 use crate::text::{self, Name};
 
@@ -49,7 +49,20 @@ impl Engine {
             );
         }
         accounts.push(account(Who::Run, Some(&state.total)));
+        for account in accounts.iter_mut().filter(|_| self.trial.is_some()) {
+            self.earlier_spend.get(&account.queue).inspect(|earlier| account.spend.absorb(earlier));
+        }
         accounts
+    }
+
+    /// Counts what an earlier try of this trial spent against every limit.
+    pub fn count_in(&mut self, earlier: &State) {
+        let agents = earlier.agents.iter().map(|(agent, record)| (Who::Agent(agent.clone()), &record.spend));
+        let above = self.trial.into_iter().flat_map(|trial| earlier.upward(trial.task));
+        let sub_swarms = above.filter_map(|(id, task)| Some((Who::Task(id), task.group.as_ref()?.spend.as_deref()?)));
+        for (who, spend) in agents.chain(sub_swarms).chain([(Who::Run, &earlier.total)]) {
+            self.earlier_spend.entry(who).or_default().absorb(spend);
+        }
     }
 
     /// Passes when the call has a place among those in flight. This is checked before its request is built.
@@ -103,11 +116,21 @@ impl Engine {
         }
     }
 
+    /// The hold of a call to a provider that has refused the key or the account.
+    pub(super) fn refusal(&self, provider: &str, said: &str) -> Wait {
+        let variable = self.setup.config.providers.get(provider).and_then(|provider| provider.key_env.as_ref());
+        let variable = variable.filter(|name| !said.contains(*name)).map(|name| format!(" (its key is {name})"));
+        Wait::Error {
+            message: format!("{provider}: {said}{}", variable.unwrap_or_default()),
+            cause: ErrorCause::Account,
+        }
+    }
+
     /// Takes the provider's next slot, or waits for it.
     pub(super) fn take_slot(&mut self, model: &str) -> Progress {
         let (provider, now) = (provider_name(model), self.state.now.ms);
         if let Some(message) = self.state.control.refusals.get(&provider) {
-            return Err(Wait::Error { message: message.clone(), cause: crate::run::ErrorCause::Account }.into());
+            return Err(self.refusal(&provider, message).into());
         }
         if let Some(&at) = self.not_before.get(&provider).filter(|at| **at > now) {
             self.alarms.insert((at, Alarm::Provider(provider.clone())));
@@ -122,6 +145,9 @@ impl Engine {
 
     pub(super) fn bill(&self, call: CallId, ending: &Ending) -> Bill {
         let call = &self.state.calls[call];
+        if call.is_reused() {
+            return super::reuse::free(&Bill::default());
+        }
         let usage = ending.usage.unwrap_or_else(|| {
             let said = |text: &str, thinking: &str| text::tokens(text) + text::tokens(thinking);
             let rest = ending.result.as_ref().map_or(0, |reply| {

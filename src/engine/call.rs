@@ -8,7 +8,7 @@ use super::compose::{Draft, turn_text};
 use super::pack::Thread;
 use super::{Engine, Progress, Queue, Stall};
 use crate::run::{
-    Bill, CallId, Delta, Effect, End, Ending, Entry, ErrorCause, Event, Fault, FaultKind, ModelCall, Reply, Requested,
+    Bill, CallId, Delta, Effect, End, Ending, Entry, Event, Fault, FaultKind, ModelCall, OfferId, Reply, Requested,
     Reservation, Stop, TaskId, Turn, Wait,
 };
 use crate::swarm::{Limit, Value};
@@ -18,10 +18,6 @@ const FIRST_BACKOFF_MS: u64 = 500;
 const LONGEST_BACKOFF_MS: u64 = 8_000;
 /// A server that asks for a longer wait than this is left to a person.
 const LONGEST_PATIENCE_MS: u64 = 15 * 60_000;
-
-pub(super) fn digest(model: &str, body: &str) -> u32 {
-    xxhash_rust::xxh3::xxh3_64_with_seed(body.as_bytes(), xxhash_rust::xxh3::xxh3_64(model.as_bytes())) as u32
-}
 
 impl Engine {
     pub(super) fn call_model(&mut self, task: TaskId) -> Progress {
@@ -37,15 +33,14 @@ impl Engine {
 
     pub(super) fn send(&mut self, task: TaskId, draft: Draft) -> Progress {
         let model = draft.request.model.clone();
-        let digest = digest(&model, &draft.body);
-        if let Some((reply, first)) = self.earlier_answer(task, &draft, digest)? {
-            self.answer_with(task, &draft, reply, first);
+        if !self.is_afresh(task) && (self.answer_from_cache(task, &draft)? || self.take_offer(task, &draft)) {
             return Ok(());
         }
+        self.may_differ(task, &draft)?;
         let reserved = self.reserve(task, &model, &draft.most)?;
         self.take_slot(&model)?;
         let cue = self.state.header.script.as_ref().map(|_| self.cue(task, &draft));
-        let call = self.record_request(task, &draft, digest, reserved);
+        let call = self.record_request(task, &draft, reserved);
         let silence_ms = self.state.agent_of(task).map_or(u64::MAX, |agent| agent.timeout_ms);
         let withholds = self.withholds(task);
         self.effects.push(Effect::Call(ModelCall { call, task, model, body: draft.body, silence_ms, cue, withholds }));
@@ -55,39 +50,32 @@ impl Engine {
 
     /// Records a call that is answered without a provider. `first` is what the answer first cost.
     pub(super) fn answer_with(&mut self, task: TaskId, draft: &Draft, reply: Arc<Reply>, first: Bill) {
-        let call = self.record_request(task, draft, digest(&draft.request.model, &draft.body), Reservation::Reused);
+        let call = self.record_request(task, draft, Reservation::Reused);
         if self.state.is_tapped() {
             self.effects.push(Effect::Answer { task, answer: Ok((reply.clone(), first.usage)) });
         }
-        let saved_usd = first.usd.filter(|usd| *usd > 0.0).unwrap_or(first.saved_usd);
-        self.record_reply(
-            call,
-            Reply::clone(&reply),
-            Bill { usage: first.usage, usd: Some(0.0), estimated: false, saved_usd },
-        );
+        self.record_reply(call, Reply::clone(&reply), super::reuse::free(&first), None);
         self.ready.push_back(task);
     }
 
-    /// An answer from the agent's cache or from another recording.
-    fn earlier_answer(&mut self, task: TaskId, draft: &Draft, digest: u32) -> Progress<Option<(Arc<Reply>, Bill)>> {
-        let never_reuses = self.work(task)?.never_reuses;
-        if self.state.agent_of(task).is_some_and(|agent| agent.cache && !never_reuses)
-            && let Some(twin) = self.cached_calls.get(&digest).map(|call| &self.state.calls[*call])
-            && twin.model == draft.request.model
-            && self.state.texts.get(twin.body) == draft.body
-        {
-            match &twin.reply {
-                Some(reply) if reply.is_usable() => return Ok(Some((reply.clone(), twin.bill))),
-                None if twin.ended.is_none() => {
-                    return Err(Stall::Queue(Queue::Twin(digest), "an identical call in flight".to_owned()));
-                }
-                _ => {}
+    /// Answers a request that an agent with `cache` has made before. False if it has not.
+    fn answer_from_cache(&mut self, task: TaskId, draft: &Draft) -> Progress<bool> {
+        let twin = self.cached_calls.get(&draft.digest).map(|call| &self.state.calls[*call]);
+        let Some(twin) = twin.filter(|_| self.state.agent_of(task).is_some_and(|agent| agent.cache)) else {
+            return Ok(false);
+        };
+        match twin.reply.clone() {
+            Some(reply) if reply.is_usable() => self.answer_with(task, draft, reply, twin.bill),
+            None if twin.ended.is_none() => {
+                return Err(Stall::Queue(Queue::Twin(draft.digest), "an identical call in flight".to_owned()));
             }
+            _ => return Ok(false),
         }
-        self.reused_answer(task, draft, digest, never_reuses)
+        self.forgo_offer(task, draft.digest);
+        Ok(true)
     }
 
-    fn record_request(&mut self, task: TaskId, draft: &Draft, digest: u32, reserved: Reservation) -> CallId {
+    pub(super) fn record_request(&mut self, task: TaskId, draft: &Draft, reserved: Reservation) -> CallId {
         let row = &self.state.tasks[task];
         let (step, agent) =
             (row.step.clone().unwrap_or_else(|| row.name.clone()), row.agent.clone().unwrap_or_default());
@@ -117,7 +105,7 @@ impl Engine {
             call,
             model,
             body,
-            digest,
+            digest: draft.digest,
             binding: draft.binding,
             tokens,
             reserved,
@@ -195,18 +183,18 @@ impl Engine {
     pub(super) fn record_ending(&mut self, call: CallId, ending: Ending) {
         let bill = self.bill(call, &ending);
         match ending.result {
-            Ok(reply) => self.record_reply(call, reply, bill),
+            Ok(reply) => self.record_reply(call, reply, bill, None),
             Err(fault) => self.emit(Event::Failed { call, fault, bill }),
         }
         self.settle_accounts(call);
     }
 
-    fn record_reply(&mut self, call: CallId, mut reply: Reply, bill: Bill) {
+    pub(super) fn record_reply(&mut self, call: CallId, mut reply: Reply, bill: Bill, offer: Option<OfferId>) {
         if !reply.tools.is_empty() && !self.state.is_tapped() {
             self.give_ids(self.state.calls[call].task, &mut reply);
         }
         let text = self.state.texts.next_id();
-        self.emit(Event::Replied { call, reply: Arc::new(reply), bill });
+        self.emit(Event::Replied { call, reply: Arc::new(reply), bill, offer });
         if let Some(whole) = &self.state.calls[call].reply {
             self.packer.learn(text, 0, &whole.text);
         }
@@ -274,7 +262,7 @@ impl Engine {
         }
         let is_passing = match fault.kind {
             FaultKind::Account => {
-                return Err(Wait::Error { message: fault.message.clone(), cause: ErrorCause::Account }.into());
+                return Err(self.refusal(&provider_name(&model), &fault.message).into());
             }
             FaultKind::Overflow if has_history && !summarising => return Ok(()),
             FaultKind::Passing | FaultKind::RateLimit | FaultKind::Cut => true,

@@ -213,7 +213,10 @@ impl Engine {
                     tests: Box::default(),
                     read: Vec::new(),
                 }),
-                None => self.give_up(task, "a person skipped it"),
+                None => {
+                    self.drop_mail_of(task);
+                    self.give_up(task, "a person skipped it")
+                }
             }
         }
         Ok(format!("skipped {}", self.paths(&tasks)))
@@ -246,6 +249,7 @@ impl Engine {
         };
         self.record(command, Change::Other);
         self.clear_out(task);
+        self.drop_mail_of(task);
         let progress = self.close_turn(task, &value, false);
         self.conclude(task, progress, None);
         Ok(format!("answered {}", self.state.path(task)))

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_64_with_seed};
 
 use super::budget::{provider_name, worst_case};
 use super::team::team_of;
@@ -39,6 +39,7 @@ pub struct Draft {
     pub body: Arc<str>,
     /// The most that it could use.
     pub most: Usage,
+    pub(super) digest: u64,
     pub(super) prompt_tokens: u64,
     pub(super) binding: u32,
     pub(super) summarises: bool,
@@ -61,6 +62,10 @@ pub struct Preview {
 pub(super) fn shape_of(state: &State, task: TaskId) -> Option<&Shape> {
     let of_step = state.step_of(task).and_then(Step::turn).and_then(|turn| turn.shape.as_ref());
     of_step.or_else(|| state.agent_of(task)?.output.as_ref())
+}
+
+fn digest(model: &str, body: &str) -> u64 {
+    xxh3_64_with_seed(body.as_bytes(), xxh3_64(model.as_bytes()))
 }
 
 fn model_of(state: &State, task: TaskId, agent: &Agent) -> Result<Name, String> {
@@ -292,6 +297,7 @@ impl Setup {
             return Err(format!("provider `{}` has no hosted `web_search`; use an MCP search server", provider.name));
         }
         draft.body = self.secrets.blanked(&(self.encode)(&draft.request, provider)).into();
+        draft.digest = digest(&draft.request.model, &draft.body);
         if draft.body.len() > crate::run::LONGEST_TEXT {
             return Err(format!("the request is over the limit of {} MiB", crate::run::LONGEST_TEXT >> 20));
         }
@@ -336,9 +342,13 @@ impl Setup {
         }
         let model = model.map_or(original.model.clone(), |model| format!("{provider}/{model}").into());
         let request =
-            Request { model, max_tokens: (self.output_cap)(&body).unwrap_or(DEFAULT_MAX_TOKENS), ..Request::default() };
+            Request { model, max_tokens: original.gist.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS), ..Request::default() };
         let prompt = amendment.prompt.map(|prompt| (prompt.into(), Vec::new()));
-        let mut draft = Draft { request, body, prompt, ..Draft::default() };
+        let digest = digest(
+            &request.model,
+            &serde_json::json!([original.gist.digest, amendment.system, amendment.prompt]).to_string(),
+        );
+        let mut draft = Draft { request, body, digest, prompt, ..Draft::default() };
         self.size_draft(&mut draft, 0);
         Some(draft)
     }
@@ -363,8 +373,13 @@ impl Setup {
         let tools =
             request.tools.iter().map(|tool| text::tokens(&serde_json::to_string(tool).unwrap_or_default())).sum();
         let history = request.turns.iter().rev().skip(1).map(|turn| text::tokens(&turn_text(turn))).sum();
-        let tokens =
+        let mut tokens =
             Tokens { system: text::tokens(&request.system), tools, history, prompt: text::tokens(&last_message) };
+        if let Some(tapped) = state.tasks[task].work.as_ref().and_then(|work| work.intercepted.as_ref()) {
+            (tokens.system, tokens.tools) = (tapped.gist.system_tokens, tapped.gist.tool_tokens);
+            tokens.history = prompt_tokens
+                .saturating_sub([tokens.system, tokens.tools, tokens.prompt].into_iter().fold(0, u64::saturating_add));
+        }
         let cost = |usage: &Usage| self.config.price(&request.model)?.at_most(usage);
         let (prompt_usd, most_usd) = (cost(&Usage { input: prompt_tokens, ..Usage::default() }), cost(&most));
         Ok(Preview {

@@ -180,6 +180,8 @@ impl Engine {
         let holders: indexmap::IndexSet<&Who> = holders.collect();
         let who = match &command.who {
             Some(name) => state.who(name, limit == Limit::Visits)?,
+            // Whoever names a sum of money means the run's, even while a smaller account holds a task.
+            None if matches!(limit, Limit::Cost | Limit::Tokens) => Who::Run,
             None => holders.first().filter(|_| holders.len() == 1).map_or(Who::Run, |who| (*who).clone()),
         };
         let has_an_account = match &who {
@@ -192,7 +194,15 @@ impl Engine {
                 command.name()
             ));
         }
-        let said = format!("the `{name}` limit of {} is {value}", state.name_of(&who));
+        let other = holders.iter().find(|holder| ***holder != who && ***holder != Who::Run && who == Who::Run);
+        let note = match other.map(|other| state.name_of(other)) {
+            Some(other) => format!("; {other} is held by its own, which `limit {other} {name} N` changes"),
+            None if limit == Limit::Cost && (state.is_tapped() || state.total.unpriced_calls > 0) => {
+                "; a model with no known price is held by the `tokens` limit instead".to_owned()
+            }
+            None => String::new(),
+        };
+        let said = format!("the `{name}` limit of {} is {value}{note}", state.name_of(&who));
         self.record(command, Change::Limit { who, limit, value });
         Ok(said)
     }

@@ -50,9 +50,9 @@ impl Engine {
             .map(|result| self.state.evaluate(flow, result))
             .transpose()
             .map_err(|why| format!("in `result`: {why}"))?;
-        if let Some(reuse) = self.reuse.as_ref().filter(|_| flow == ROOT) {
+        if flow == ROOT {
             let value = result.as_ref().map(|result| &result.value).or_else(|| self.state.tasks[last?].value.as_ref());
-            reuse.same_ending(value).map_err(Wait::error)?;
+            self.same_ending(value).map_err(Wait::error)?;
         }
         match result {
             Some(result) => self.finish_with(flow, &result.value, result.read),

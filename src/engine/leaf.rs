@@ -25,9 +25,15 @@ pub(super) fn launch(
     Ok((launch, command.read.into_iter().chain(stdin.into_iter().flat_map(|stdin| stdin.read)).collect()))
 }
 
-/// A command line as a person would type it.
-pub(super) fn command_line(words: &[String]) -> String {
-    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
+/// A command line as a person would type it. Input that is too long to show is told by its digest.
+pub(super) fn command_line(launch: &Launch) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let line = quoter.join(launch.words.iter().map(String::as_str)).unwrap_or_default();
+    let Some(stdin) = &launch.stdin else { return line };
+    let shown = crate::text::clip(stdin, 60);
+    let rest = (shown != *stdin)
+        .then(|| format!(" # {} bytes, {:016x}", stdin.len(), xxhash_rust::xxh3::xxh3_64(stdin.as_bytes())));
+    format!("{line} <<< {}{}", quoter.quote(&shown).unwrap_or_default(), rest.unwrap_or_default())
 }
 
 impl Engine {
@@ -48,7 +54,7 @@ impl Engine {
             }
             Kind::Run(program) => {
                 let (launch, read) = launch(program, |template| self.state.evaluate(task, template))?;
-                let line = command_line(&launch.words);
+                let line = command_line(&launch);
                 if self.trial.is_some_and(|trial| !trial.runs_programs) {
                     return Err(Wait::Approval(line).into());
                 }

@@ -4,6 +4,7 @@
 //! can go on from the state after any event. Its own queues and indexes are only shortcuts, rebuilt from that state.
 
 mod advance;
+mod baseline;
 mod budget;
 mod call;
 mod commands;
@@ -26,10 +27,11 @@ use std::sync::Arc;
 
 pub use compose::{Draft, Preview, Tokens};
 pub use edits::{Saving, saving};
-pub use reuse::Reuse;
 
 use crate::config::{Config, Environment, Protocol, Provider, Secrets};
-use crate::run::{Amendment, CallId, Damage, Effect, Event, Outcome, Paths, Record, Request, State, TaskId, Wait, Who};
+use crate::run::{
+    Amendment, CallId, Damage, Effect, Event, Outcome, Paths, Record, Request, State, TaskId, Totals, Wait, Who,
+};
 use crate::text::Name;
 
 /// How many tasks are looked at for one input. A swarm that only computes must still let commands in.
@@ -43,8 +45,6 @@ pub struct Setup {
     pub secrets: Arc<Secrets>,
     pub encode: fn(&Request, &Provider) -> String,
     pub amend: fn(Protocol, &str, Amendment) -> String,
-    /// The cap on output that a tapped request sets for itself.
-    pub output_cap: fn(&str) -> Option<u32>,
 }
 
 /// Runs one task alone, changing nothing outside.
@@ -60,7 +60,7 @@ enum Queue {
     Account(Who),
     Provider(Name),
     /// The first of several identical requests.
-    Twin(u32),
+    Twin(u64),
     /// A place among the items of this `each`.
     Items(TaskId),
 }
@@ -110,20 +110,23 @@ pub struct Engine {
     /// The job that each task has in flight.
     tickets: HashMap<TaskId, u32>,
     listing: Vec<Name>,
-    cached_calls: HashMap<u32, CallId>,
+    cached_calls: HashMap<u64, CallId>,
     cached_tools: HashMap<String, TaskId>,
     /// A tapped program's tool calls that have no result yet, by id.
     open_tools: HashMap<String, TaskId>,
     withheld: Vec<TaskId>,
-    reuse: Option<Reuse>,
+    reuse: reuse::Reuse,
+    baseline: Option<baseline::Baseline>,
     trial: Option<Trial>,
+    /// What earlier tries of a trial have drawn on each account.
+    earlier_spend: HashMap<Who, Totals>,
     /// Until [`Engine::begin`], commands apply and nothing starts.
     opening: bool,
     broken: Option<Damage>,
 }
 
 impl Engine {
-    pub fn new(state: State, setup: Setup, reuse: Option<Reuse>, trial: Option<Trial>) -> Self {
+    pub fn new(state: State, setup: Setup, trial: Option<Trial>) -> Self {
         let mut engine = Self {
             setup,
             packer: pack::Packer::default(),
@@ -141,8 +144,10 @@ impl Engine {
             cached_tools: HashMap::new(),
             open_tools: HashMap::new(),
             withheld: Vec::new(),
-            reuse,
+            reuse: reuse::Reuse::of(&state),
+            baseline: None,
             trial,
+            earlier_spend: HashMap::new(),
             opening: true,
             broken: None,
             state,
@@ -156,15 +161,16 @@ impl Engine {
     }
 
     /// Takes over a run from a process that has gone: whatever that had in flight is closed.
-    pub fn take_over(&mut self, unix_ms: u64, paths: Paths, from_elsewhere: bool, forked_at: Option<String>) {
+    pub fn take_over(&mut self, unix_ms: u64, paths: Paths, from_elsewhere: bool) {
         self.cut_all("the process ended");
-        if let Some(at) = forked_at {
-            self.emit(Event::Forked { at });
-        }
         self.emit(Event::Resumed { unix_ms, paths: Box::new(paths), from_elsewhere });
-        if let Some(reuse) = &mut self.reuse {
-            reuse.forget_used(&self.state);
-        }
+    }
+
+    /// Makes the run a fork of itself. `afresh` is the path of the task whose calls must really be made.
+    pub fn fork(&mut self, at: String, afresh: Option<String>) {
+        self.cut_all("the process ended");
+        self.emit(Event::Forked { at, afresh: afresh.map(Into::into) });
+        self.reuse = reuse::Reuse::default();
     }
 
     /// Lets the run start, after any opening commands. Tasks that had failed are tried again.
@@ -215,7 +221,7 @@ impl Engine {
     }
 
     fn has_backlog(&self) -> bool {
-        !self.ready.is_empty() || !self.thawed.is_empty()
+        !self.ready.is_empty() || !self.thawed.is_empty() || !self.reuse.pending.is_empty()
     }
 
     /// Nothing will happen without a person.
@@ -282,7 +288,7 @@ impl Engine {
                 self.serve(queue);
             } else if let Some(task) = self.ready.pop_front() {
                 self.advance(task, None);
-            } else if !self.carry_out_a_reroute() {
+            } else if !self.replay_one() && !self.carry_out_a_reroute() {
                 break;
             }
         }

@@ -1,191 +1,175 @@
 //! Answers from another recording, for requests that have not changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::Engine;
 use super::compose::Draft;
-use super::{Engine, Progress, Stall};
-use crate::run::{Bill, CallId, End, Event, Reply, Reused, State, TaskId, TaskKind, Wait};
-use crate::swarm::{Value, value};
-use crate::text;
+use crate::run::{Bill, Call, CallId, Effect, End, Event, Offer, OfferId, Reply, Reservation, State, TaskId, Wait};
+use crate::swarm::Value;
+use crate::text::Name;
 
-pub struct Reuse {
-    source: State,
-    /// Nothing may be called or run, and a difference is an error.
-    offline: bool,
-    except: Option<String>,
-    reports_differences: bool,
-    /// Whole answers, by their request's digest and their task's path, and by the digest alone.
-    by_path: HashMap<(u32, String), Vec<CallId>>,
-    by_digest: HashMap<u32, Vec<CallId>>,
-    unused: HashSet<CallId>,
-    /// Built only when a difference or an offline run needs it.
-    tasks: std::cell::OnceCell<HashMap<String, TaskId>>,
+/// Offers are written in inputs of this many, since a reader bounds the size of one.
+const OFFERS_AN_INPUT: usize = 1024;
+
+/// What a task in flight will be given from a recording.
+pub(super) enum Replay {
+    Reply(CallId, OfferId),
+    Result(End, Value),
+}
+
+#[derive(Default)]
+pub(super) struct Reuse {
+    /// The offers that no call has taken, by digest and path.
+    unused: BTreeSet<(u64, Name, OfferId)>,
+    /// For a request that had failed, the model that answered in its place.
+    fallbacks: HashMap<(u64, Name), Name>,
+    /// By the event at which each first came. They are given in that order, which decides who reads what mail when.
+    pub pending: BTreeMap<(u32, TaskId), Replay>,
 }
 
 fn is_under(path: &str, above: &str) -> bool {
     path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
 }
 
+fn offer_of(source: &State, id: CallId, call: &Call) -> Option<Arc<Offer>> {
+    let reply = call.reply.clone().filter(|reply| reply.is_usable() || source.is_tapped())?;
+    let attempts = &source.tasks[call.task].calls;
+    let earlier = attempts[..attempts.partition_point(|other| *other < id)].iter().rev().map(|id| &source.calls[*id]);
+    let failed = earlier.take_while(|other| other.fault.is_some()).filter(|other| other.model != call.model);
+    Some(Arc::new(Offer {
+        path: source.path(call.task).into(),
+        model: call.model.clone(),
+        digest: call.digest,
+        failed: failed.map(|other| other.digest).collect(),
+        event: call.ended?.event,
+        reply,
+        bill: call.bill,
+    }))
+}
+
+/// The bill of a free answer that first came with `first`.
+pub(super) fn free(first: &Bill) -> Bill {
+    let saved_usd = first.usd.filter(|usd| *usd > 0.0).unwrap_or(first.saved_usd);
+    Bill { usage: first.usage, usd: Some(0.0), estimated: false, saved_usd }
+}
+
 impl Reuse {
-    pub fn new(source: State, from: &Reused, offline: bool) -> Self {
-        let (mut by_path, mut by_digest) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        let mut unused = HashSet::new();
-        for (id, call) in source.calls.iter() {
-            let is_whole = call.reply.as_ref().is_some_and(|reply| reply.is_usable() || source.is_tapped());
-            if !is_whole || call.ended.is_none_or(|ended| ended.event <= from.after_event) {
-                continue;
-            }
-            let path = source.path(call.task);
-            if from.except.as_ref().is_none_or(|except| !is_under(&path, except)) {
-                by_path.entry((call.digest, path)).or_default().push(id);
-                by_digest.entry(call.digest).or_default().push(id);
-                unused.insert(id);
-            }
-        }
-        let (except, reports_differences) = (from.except.clone(), from.after_event == 0 && from.except.is_none());
-        Self { source, offline, except, reports_differences, by_path, by_digest, unused, tasks: Default::default() }
+    pub fn of(state: &State) -> Self {
+        let mut reuse = Self::default();
+        state.unused_offers().for_each(|(id, offer)| reuse.add(id, offer));
+        reuse
     }
 
-    pub fn is_offline(&self) -> bool {
-        self.offline
+    fn add(&mut self, id: OfferId, offer: &Offer) {
+        self.unused.insert((offer.digest, offer.path.clone(), id));
+        self.fallbacks.extend(offer.failed.iter().map(|failed| ((*failed, offer.path.clone()), offer.model.clone())));
     }
 
-    /// Takes an unused answer to this very request: the same task's if there is one.
-    fn take(&mut self, path: &str, digest: u32, model: &str, body: &str) -> Option<CallId> {
-        let (source, unused) = (&self.source, &self.unused);
-        let fits = |id: &CallId| {
-            unused.contains(id)
-                && &*source.calls[*id].model == model
-                && &*source.texts.get(source.calls[*id].body) == body
-        };
-        let own = self.by_path.get(&(digest, path.to_owned())).and_then(|calls| calls.iter().copied().find(fits));
-        let any = self.by_digest.get_mut(&digest)?;
-        while any.pop_if(|last| !unused.contains(last)).is_some() {}
-        // A tapped program's requests have no stable paths, so identical ones are answered in their first order.
-        let other =
-            || if source.is_tapped() { any.iter().copied().find(fits) } else { any.iter().rev().copied().find(fits) };
-        let found = own.or_else(other)?;
-        self.unused.remove(&found);
-        Some(found)
+    /// Takes the first unused answer that this very task had to this request.
+    fn take_own(&mut self, digest: u64, path: &Name) -> Option<OfferId> {
+        let edge = |id| (digest, path.clone(), OfferId(id));
+        self.unused.extract_if(edge(0)..=edge(u32::MAX), |_| true).next().map(|(.., id)| id)
     }
 
-    /// Strikes out the answers that a resumed run has already used.
-    pub(super) fn forget_used(&mut self, state: &State) {
-        let is_new = |call: &crate::run::Call| call.started.event > state.forked_at.unwrap_or(0);
-        for (_, call) in state.calls.iter().filter(|(_, call)| call.is_reused() && is_new(call)) {
-            self.take(&state.path(call.task), call.digest, &call.model, &state.texts.get(call.body));
-        }
+    /// Takes another task's: the last, which its own task is the least likely to come for.
+    fn take_any(&mut self, digest: u64) -> Option<OfferId> {
+        let edge = |path: &str| (digest, Name::from(path), OfferId(0));
+        let found = self.unused.range(edge("")..edge("\u{10ffff}")).next_back()?.clone();
+        self.unused.take(&found).map(|(.., id)| id)
     }
 
-    fn task_at(&self, path: &str) -> Option<&crate::run::Task> {
-        let index = || {
-            self.source
-                .tasks
-                .iter()
-                .filter(|(_, task)| !task.is_withdrawn())
-                .map(|(id, _)| (self.source.path(id), id))
-                .collect()
-        };
-        self.tasks.get_or_init(index).get(path).map(|id| &self.source.tasks[*id])
-    }
-
-    fn difference(&self, path: &str, body: &str) -> String {
-        let calls = self.task_at(path).map_or(&[][..], |task| &task.calls);
-        let Some(call) = calls.iter().find(|call| self.unused.contains(call)).or(calls.last()) else {
-            return format!("the recording has no request from {path}");
-        };
-        let recorded = self.source.texts.get(self.source.calls[*call].body);
-        let changes = text::difference(&text::outline(&recorded), &text::outline(body));
-        if changes.is_empty() {
-            return format!("the recording has no whole answer left for the request of {path}");
-        }
-        let shown: Vec<String> = changes.lines().take(60).map(str::to_owned).collect();
-        format!("the request of {path} differs from the recording:\n{}", shown.join("\n"))
-    }
-
-    /// An offline run must end as its recording did.
-    pub(super) fn same_ending(&self, result: Option<&Value>) -> Result<(), String> {
-        let Some(recorded) = self.source.result().filter(|_| self.offline) else { return Ok(()) };
-        let result = result.cloned().unwrap_or_else(value::null);
-        if let Some(call) = self.unused.iter().min() {
-            let path = self.source.path(self.source.calls[*call].task);
-            return Err(format!("the recording has a request from {path}, which this run never made"));
-        }
-        if value::to_json(recorded) != value::to_json(&result) {
-            return Err(format!(
-                "the result differs from the recording:\n{}",
-                text::difference(&value::pretty(recorded), &value::pretty(&result))
-            ));
-        }
-        Ok(())
+    /// The path of the first task whose answer has not been asked for.
+    pub fn first_unused(&self) -> Option<&Name> {
+        self.unused.iter().min_by_key(|(.., id)| *id).map(|(_, path, _)| path)
     }
 }
 
 impl Engine {
-    pub(super) fn is_offline(&self) -> bool {
-        self.reuse.as_ref().is_some_and(Reuse::is_offline)
+    /// Records the whole replies that `source` had after an event, for this run to use.
+    pub fn take_replies(&mut self, source: &State, after_event: u32) {
+        let later = source.calls.iter().filter(|(_, call)| call.ended.is_some_and(|ended| ended.event > after_event));
+        let own = later.filter_map(|(id, call)| offer_of(source, id, call));
+        // A fork of a fork is owed what its parent was, but a run must be compared with what really happened.
+        let handed_down = source.unused_offers().filter(|_| self.state.forked_at.is_some());
+        let offers = own.chain(handed_down.map(|(_, offer)| offer.clone()));
+        let offers: Vec<_> = offers.filter(|offer| !self.is_at_the_fork(&offer.path)).collect();
+        for (number, offer) in (1_usize..).zip(offers) {
+            self.reuse.add(self.state.offers.next_id(), &offer);
+            self.emit(Event::Offered(offer));
+            if number.is_multiple_of(OFFERS_AN_INPUT) {
+                self.close_input();
+            }
+        }
     }
 
-    pub(super) fn reused_answer(
-        &mut self,
-        task: TaskId,
-        draft: &Draft,
-        digest: u32,
-        afresh: bool,
-    ) -> Progress<Option<(Arc<Reply>, Bill)>> {
-        let Some(reuse) = &mut self.reuse else { return Ok(None) };
-        let path = self.state.path(task);
-        if !reuse.offline && (afresh || reuse.except.as_ref().is_some_and(|except| is_under(&path, except))) {
-            return Ok(None);
-        }
-        if let Some(call) =
-            reuse.take(&path, digest, &draft.request.model, &draft.body).map(|call| &reuse.source.calls[call])
-        {
-            return Ok(call.reply.clone().map(|reply| (reply, call.bill)));
-        }
-        if reuse.offline {
-            let as_recorded = reuse
-                .task_at(&path)
-                .filter(|task| task.calls.iter().any(|call| reuse.source.calls[*call].digest == digest));
-            return Err(match as_recorded.and_then(|task| task.end()) {
-                Some(End::Skipped(why)) => Stall::Error(why.to_string()),
-                _ => Wait::error(reuse.difference(&path, &draft.body)).into(),
-            });
-        }
-        if std::mem::take(&mut reuse.reports_differences) {
-            let message = reuse.difference(&path, &draft.body);
-            self.emit(Event::Warned { message });
-        }
-        Ok(None)
+    fn is_at_the_fork(&self, path: &str) -> bool {
+        self.state.afresh.as_ref().is_some_and(|step| is_under(path, step))
     }
 
-    /// In an offline run, ends a question, a program or a tool call as the recording did. False in any other run.
-    pub(super) fn answer_offline(&mut self, task: TaskId, input: &str) -> Progress<bool> {
-        let Some(reuse) = self.reuse.as_ref().filter(|reuse| reuse.offline) else { return Ok(false) };
-        let path = self.state.path(task);
-        let Some((recorded, end)) =
-            reuse.task_at(&path).and_then(|task| Some((task, task.end().filter(|end| end.has_value())?.clone())))
+    /// Whether a person has asked for this task's call to be really made.
+    pub(super) fn is_afresh(&self, task: TaskId) -> bool {
+        let is_retried = self.work(task).is_ok_and(|work| work.never_reuses);
+        !self.is_offline()
+            && (is_retried || (self.state.afresh.is_some() && self.is_at_the_fork(&self.state.path(task))))
+    }
+
+    /// Strikes out the offer for a request that an agent's cache has answered.
+    pub(super) fn forgo_offer(&mut self, task: TaskId, digest: u64) {
+        if !self.reuse.unused.is_empty() {
+            self.reuse.take_own(digest, &self.state.path(task).into());
+        }
+    }
+
+    /// Starts a call that an offer will answer, or goes to the fallback that has one. False if there is neither.
+    pub(super) fn take_offer(&mut self, task: TaskId, draft: &Draft) -> bool {
+        if self.reuse.unused.is_empty() {
+            return false;
+        }
+        let path: Name = self.state.path(task).into();
+        let own = self.reuse.take_own(draft.digest, &path);
+        if own.is_none() && self.had_fallen_back(task, (draft.digest, path)) {
+            self.emit(Event::FellBack { task });
+            self.ready.push_front(task);
+            return true;
+        }
+        let Some(id) = own.or_else(|| self.reuse.take_any(draft.digest)) else { return false };
+        let Some(offer) = self.state.offers[id].clone() else { return false };
+        let call = self.record_request(task, draft, Reservation::Reused);
+        self.reuse.pending.insert((offer.event, task), Replay::Reply(call, id));
+        if self.state.is_tapped() {
+            self.effects.push(Effect::Answer { task, answer: Ok((offer.reply.clone(), offer.bill.usage)) });
+        }
+        true
+    }
+
+    fn had_fallen_back(&self, task: TaskId, request: (u64, Name)) -> bool {
+        let (Some(model), Some(agent), Ok(work)) =
+            (self.reuse.fallbacks.get(&request), self.state.agent_of(task), self.work(task))
         else {
-            return Err(Wait::error(format!("the recording has no result for {path}")).into());
+            return false;
         };
-        // A tool call's input is in a reply that came from the recording, unless a template of the file shaped it.
-        let was = recorded.input.as_deref().unwrap_or(input);
-        if was != input && (recorded.kind != TaskKind::Tool || !(was.is_empty() || input.is_empty())) {
-            return Err(
-                Wait::error(format!("{path} differs from the recording:\n{}", text::difference(was, input))).into()
-            );
-        }
-        let value = recorded.value.clone().unwrap_or_else(value::null);
-        self.emit(Event::Ran { task, input: input.into(), repeatable: true, read: Vec::new() });
-        let stored = self.store(&value);
-        self.end(task, end, Some(stored), Vec::new());
-        Ok(true)
+        self.state.header.model.is_none() && agent.fallback.iter().skip(work.fallback).any(|next| next == model)
     }
 
-    /// The tools that an MCP server had in the recording of an offline run.
-    pub(super) fn listed_offline(&self, server: &str) -> Option<Result<Vec<crate::run::ToolSpec>, String>> {
-        let tools = self.reuse.as_ref().filter(|reuse| reuse.offline)?.source.servers.get(server);
-        Some(tools.cloned().ok_or_else(|| "the recording never started it".to_owned()))
+    /// Gives the earliest of the pending answers. False if there is none.
+    pub(super) fn replay_one(&mut self) -> bool {
+        let Some(((_, task), replay)) = self.reuse.pending.pop_first() else { return false };
+        match replay {
+            Replay::Reply(call, id) => match self.state.offers[id].clone() {
+                Some(offer) if self.state.calls[call].ended.is_none() => {
+                    self.record_reply(call, Reply::clone(&offer.reply), free(&offer.bill), Some(id));
+                    self.settle_accounts(call);
+                    self.ready.push_back(task);
+                }
+                cut => cut.into_iter().for_each(|offer| self.reuse.add(id, &offer)),
+            },
+            Replay::Result(end, value) if matches!(self.state.tasks[task].wait(), Some(Wait::Tool { .. })) => {
+                let stored = self.store(&value);
+                self.end(task, end, Some(stored), Vec::new());
+            }
+            Replay::Result(..) => {}
+        }
+        true
     }
 }

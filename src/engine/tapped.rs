@@ -3,8 +3,8 @@
 use super::pack::Thread;
 use super::{Engine, Progress, Stall};
 use crate::run::{
-    Effect, End, Event, Intercept, Mail, MessageKind, Priority, ROOT, Role, Start, Stored, TaskId, TaskKind, Trigger,
-    Wait,
+    Effect, End, Event, Intercept, Mail, MessageKind, Priority, ROOT, Role, Start, Stop, Stored, TaskId, TaskKind,
+    Trigger, Wait,
 };
 use crate::swarm::Value;
 
@@ -29,7 +29,13 @@ impl Engine {
             &request.body,
             &[Thread::Turn(task), Thread::Bodies(request.agent.clone())],
         );
-        self.emit(Event::Intercepted { task, protocol: request.protocol, model: request.model, body });
+        self.emit(Event::Intercepted {
+            task,
+            protocol: request.protocol,
+            model: request.model,
+            body,
+            gist: request.gist,
+        });
         for (from, text) in request.handoffs {
             let (to, text) = (request.agent.clone(), self.store(&Value::from(text)));
             let mail = Mail {
@@ -57,6 +63,14 @@ impl Engine {
     pub fn exit(&mut self, now_ms: u64, code: i32) {
         self.state.pass_time(now_ms);
         self.clear_out(ROOT);
+        for breakpoint in self.state.control.breakpoints.clone() {
+            if let Trigger::Name(name) = &breakpoint.on
+                && self.state.tasks.iter().all(|(_, task)| task.name != *name)
+            {
+                let why = crate::text::unknown("agent or tool", name, self.state.agents.keys());
+                self.emit(Event::Warned { message: format!("breakpoint {} never applied: {why}", breakpoint.number) });
+            }
+        }
         self.end(ROOT, End::Done, Some(Stored::Value(code.into())), Vec::new());
         self.settle();
     }
@@ -75,7 +89,7 @@ impl Engine {
             return self.relay_tool(task, row.parent.unwrap_or(ROOT));
         }
         let Some(&call) = row.calls.last() else { return self.relay_request(task) };
-        let usable = self.state.calls[call].reply.as_ref().is_some_and(|reply| reply.is_usable());
+        let usable = self.state.calls[call].reply.as_ref().is_some_and(|reply| !matches!(reply.stop, Stop::Refused(_)));
         let is_over = !usable || self.tools_have_answered(task, call);
         let all_passed = self.state.open_children(task).all(|tool| self.state.tasks[tool].begun);
         if let Some(place) = self.withheld.iter().position(|held| *held == task).filter(|_| all_passed) {

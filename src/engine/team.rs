@@ -2,7 +2,8 @@
 
 use super::{Engine, Progress};
 use crate::run::{
-    Cursor, End, Event, Mail, MessageKind, Priority, ROOT, Role, Start, State, Stored, TaskId, TaskKind, Wait,
+    Change, Command, Cursor, End, Event, Mail, MessageKind, Priority, ROOT, Role, Start, State, Stored, TaskId,
+    TaskKind, Verb, Wait,
 };
 use crate::swarm::{Kind, Value};
 use crate::text::Name;
@@ -60,6 +61,16 @@ impl Engine {
             team_of(&self.state, turn).filter(|(_, members)| is_silent && members.first() != Some(&row.name))
         {
             self.post(row.name.clone(), lead.clone(), reply, Priority::Normal, team, Some(turn));
+        }
+    }
+
+    /// Drops the mail that a member's turn was to answer, which would otherwise start the same turn again.
+    pub(super) fn drop_mail_of(&mut self, turn: TaskId) {
+        let Some((team, _)) = team_of(&self.state, turn).filter(|_| !self.state.tasks[turn].begun) else { return };
+        let member = &self.state.tasks[turn].name;
+        let waiting: Vec<_> = [team, ROOT].into_iter().flat_map(|within| self.state.mailbox(within, member)).collect();
+        for id in waiting {
+            self.record(&Command::new(Verb::Drop, Some(&(id.0 + 1).to_string()), ""), Change::Drop(id));
         }
     }
 

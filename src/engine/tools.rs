@@ -197,7 +197,7 @@ impl Engine {
                     Ok(Reading { value, read: Vec::new() })
                 };
                 let (launch, _) = launch(program, render)?;
-                let line = command_line(&launch.words);
+                let line = command_line(&launch);
                 self.reach_out(task, Job::Program(launch), line)
             }
             (Source::Mcp(name, tool), Some(Tool::Mcp { server, .. })) => {

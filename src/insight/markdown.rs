@@ -14,7 +14,7 @@ pub(super) const SPEND_COLUMNS: [&str; 8] =
 pub(super) fn figures(state: &State, live: bool) -> Vec<(&'static str, String)> {
     let total = &state.total;
     let figures = [
-        ("Status", Some(state.status(live).word().to_owned())),
+        ("Status", Some(super::headline(state, live, None))),
         ("Run", Some(state.header.id.clone())),
         (
             "Replies",

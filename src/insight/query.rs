@@ -3,29 +3,59 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use crate::run::{Command, ROOT, State, TaskId, Verb, VersionId, Writer};
+use crate::run::{Command, ROOT, Role, State, TaskId, Verb, VersionId, Writer};
 use crate::swarm::{Template, value};
 use crate::text;
 
 /// How many versions of a key are spelt out.
 const MOST_VERSIONS: usize = 100;
+const MOST_PLACES: usize = 100;
 
 pub fn query(state: &State, command: &Command) -> Result<String, String> {
     if command.verb == Verb::History {
         return state.key_named(command.name()).map(|newest| history(state, newest, None));
     }
-    let expression = Template::expression(&command.rest)?;
-    // As a debugger reads in the frame that stopped, and then further out.
-    let places = super::causes(state).into_iter().take(1).chain([ROOT]);
-    let mut results = places.map(|task| state.evaluate(task, &expression)).peekable();
-    while results.next_if(Result::is_err).is_some() {}
-    let reading = results.next().unwrap_or_else(|| state.evaluate(ROOT, &expression)).map_err(|why| {
-        let keys = || state.tasks[ROOT].keys().iter().map(|(key, _)| key);
-        let stranger =
-            expression.names().find(|name| state.lookup(ROOT, name, &expression).is_none() && why.contains(name));
-        stranger.map_or(why, |name| text::unknown("key", name, keys()))
-    })?;
-    Ok(value::pretty(&reading.value).into_owned())
+    let at_a_path =
+        |(path, rest): (&str, &str)| Some((state.any_task(path.trim()).ok()?, Template::expression(rest).ok()?));
+    let printed = Template::expression(&command.rest).and_then(|expression| print(state, &expression));
+    match (printed, command.rest.rsplit_once('/').and_then(at_a_path)) {
+        (Err(_), Some((task, expression))) => {
+            let body = state.children(task).next().filter(|child| state.tasks[*child].role == Role::Body);
+            Ok(value::pretty(&state.evaluate(body.unwrap_or(task), &expression)?.value).into_owned())
+        }
+        (printed, _) => printed,
+    }
+}
+
+/// Reads where the run has stopped, as a debugger reads in a frame. With several such places they must agree.
+fn print(state: &State, expression: &Template) -> Result<String, String> {
+    let read = |task: TaskId| {
+        let reading = state.evaluate(task, expression).ok()?;
+        Some((reading.read.iter().map(|version| state.versions[*version].scope).max().unwrap_or(task), reading.value))
+    };
+    let readings: Vec<_> = match state.control.stopped_at.and_then(read) {
+        Some(here) => vec![here],
+        None => super::causes(state).into_iter().take(MOST_PLACES).filter_map(read).collect(),
+    };
+    match readings.first() {
+        Some((_, first)) if readings.iter().all(|(_, other)| other == first) => Ok(value::pretty(first).into_owned()),
+        Some(_) => {
+            let forms = readings.iter().map(|(task, _)| format!("{}/{}", state.path(*task), expression.source));
+            Err(format!(
+                "`{}` could mean several things: {}",
+                expression.source,
+                text::listing(forms.collect::<indexmap::IndexSet<_>>())
+            ))
+        }
+        None => {
+            state.evaluate(ROOT, expression).map(|reading| value::pretty(&reading.value).into_owned()).or_else(|why| {
+                let is_stranger = |name: &&str| state.lookup(ROOT, name, expression).is_none() && why.contains(name);
+                let Some(name) = expression.names().find(is_stranger) else { return Err(why) };
+                let scope = state.versions[state.key_named(name)?].scope;
+                Ok(value::pretty(&state.evaluate(scope, expression)?.value).into_owned())
+            })
+        }
+    }
 }
 
 /// A key's versions, each with its writer, its readers and what it changed: oldest first, or the `latest` few, newest first.

@@ -82,6 +82,11 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
         Some(Wait::Question { text, choices }) => format!("an answer: {} [{}]", text.trim(), choices.join(" | ")),
         Some(Wait::Approval(command)) => format!("approval to run: {command}"),
         None if row.kind == TaskKind::Program && row.open_children() == 0 => "the program to make a call".to_owned(),
+        None if row.kind == TaskKind::Swarm
+            && let Some(flow) = state.open_children(task).next() =>
+        {
+            waiting_for(state, flow)
+        }
         None if row.open_children() == 0 => "its turn to go on".to_owned(),
         None => {
             let children = match row.open_children() {
@@ -161,7 +166,9 @@ pub fn causes(state: &State) -> Vec<TaskId> {
 pub fn headline(state: &State, live: bool, first_cause: Option<TaskId>) -> String {
     let status = state.status(live);
     let cause = first_cause.and_then(|task| Some((task, state.tasks[task].wait()?)));
+    let exit_code = state.result().filter(|_| state.is_tapped()).and_then(|code| code.as_i64()).unwrap_or(0);
     let detail = match (status, cause) {
+        (Status::Finished, _) if exit_code != 0 => format!(" · the program exited with {exit_code}"),
         (Status::Paused, Some((ROOT, Wait::Paused))) if !matches!(state.control.pause, Some(Pause::Watch(_))) => {
             " before the end".to_owned()
         }

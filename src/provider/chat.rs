@@ -308,18 +308,24 @@ impl Reading for Reader {
         Ok(())
     }
 
-    fn finish(&mut self, _: bool) -> (Vec<ToolCall>, Option<Json>) {
+    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<Json>) {
+        let as_written =
+            some(self.calls.iter().filter(|_| keeps_native).map(|open| open.arguments.as_str().into()).collect());
         let mut tools: Vec<ToolCall> =
             self.calls.drain(..).map(|open| ToolCall { input: arguments(&open.arguments), ..open.call }).collect();
         if let Some(first) = tools.first_mut().filter(|first| first.extra.is_none()) {
             first.extra = self.signature.take();
         }
-        let has_native = self.has_reasoning_content || !self.details.is_empty();
+        let has_native = self.has_reasoning_content || !self.details.is_empty() || !as_written.is_null();
         let details = some(self.details.drain(..).map(Json::Object).collect());
         (
             tools,
             has_native.then(|| {
-                object([("reasoning_content", self.has_reasoning_content.into()), ("reasoning_details", details)])
+                object([
+                    ("reasoning_content", self.has_reasoning_content.into()),
+                    ("reasoning_details", details),
+                    ("arguments", as_written),
+                ])
             }),
         )
     }

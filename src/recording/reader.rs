@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::run::{FORMAT_VERSION, Header, Record, State};
+use crate::run::{Damage, FORMAT_VERSION, Header, Record, State};
 
 const CHUNK: usize = 128 << 10;
+/// How many events pass from one thread to the other at a time.
+const BATCH: usize = 512;
 /// The longest line, and the most that the lines of one input may add up to.
 pub(super) const LONGEST_INPUT: usize = 256 << 20;
 
@@ -119,11 +121,8 @@ impl Recording {
 
     /// The state at the end.
     pub fn load(&self) -> Result<State, String> {
-        let ((mut state, mut reader), mut input) = (self.begin()?, Vec::new());
-        while reader.input(&mut input)? {
-            input.iter().try_for_each(|(record, after)| reader.apply(&mut state, record, *after))?;
-        }
-        Ok(state)
+        let (mut state, mut reader) = self.begin()?;
+        reader.read_to_end(|record, _| state.apply(record)).map(|()| state)
     }
 }
 
@@ -189,10 +188,9 @@ impl Reader {
         }
     }
 
-    /// Reads the events of the next input, each with the position after it. False if that input is not all there.
+    /// Adds the events of the next input, each with the position after it. False if that input is not all there.
     pub fn input(&mut self, records: &mut Vec<(Record, Position)>) -> Result<bool, String> {
-        let before = self.position;
-        records.clear();
+        let (before, known) = (self.position, records.len());
         while let Some(record) = self.record()? {
             let is_last = !record.more;
             records.push((record, self.position));
@@ -202,12 +200,40 @@ impl Reader {
                 return Err(self.complain(self.position.lines_before, "the events of one input never end"));
             }
         }
-        records.clear();
+        records.truncate(known);
         self.position = before;
         Ok(false)
     }
 
-    pub(super) fn apply(&self, state: &mut State, record: &Record, after: Position) -> Result<(), String> {
-        state.apply(record).map_err(|damage| self.complain(after.lines_before, damage))
+    pub(super) fn blame(&self, after: Position, damage: Damage) -> String {
+        self.complain(after.lines_before, damage)
+    }
+
+    /// Hands each event of every whole input to `apply`, while another thread reads ahead.
+    pub(super) fn read_to_end(
+        &mut self,
+        mut apply: impl FnMut(&Record, Position) -> Result<(), Damage>,
+    ) -> Result<(), String> {
+        let (sender, batches) = std::sync::mpsc::sync_channel(4);
+        let (applied, read) = std::thread::scope(|scope| {
+            let reader = &mut *self;
+            let reading = scope.spawn(move || {
+                loop {
+                    let mut batch = Vec::with_capacity(BATCH * 2);
+                    let mut more = Ok(true);
+                    while more == Ok(true) && batch.len() < BATCH {
+                        more = reader.input(&mut batch);
+                    }
+                    if sender.send(batch).is_err() || more != Ok(true) {
+                        return more.map(drop);
+                    }
+                }
+            });
+            let applied = batches.into_iter().try_for_each(|batch| {
+                batch.iter().try_for_each(|(record, after)| apply(record, *after).map_err(|damage| (*after, damage)))
+            });
+            (applied, reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        applied.map_err(|(after, damage)| self.blame(after, damage)).and(read)
     }
 }

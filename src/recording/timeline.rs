@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Position, Reader, Recording};
-use crate::run::{Event, Moment, Record, State};
+use crate::run::{Damage, Event, Moment, Record, State};
 
 /// A seek replays at most about this many events from a snapshot.
 const BETWEEN_SNAPSHOTS: u32 = 3000;
@@ -45,7 +45,9 @@ impl Timeline {
     /// Reads all that there is.
     pub fn whole(recording: Recording) -> Result<Self, String> {
         let mut timeline = Self::open(recording)?;
-        timeline.catch_up(Duration::MAX).map(|_| timeline)
+        let mut reader = timeline.recording.reader(timeline.end());
+        reader.read_to_end(|record, after| timeline.take(record, after))?;
+        Ok(Self { reader, ..timeline })
     }
 
     /// Where the last whole input that has been read ends.
@@ -57,20 +59,25 @@ impl Timeline {
     pub fn catch_up(&mut self, patience: Duration) -> Result<bool, String> {
         let (began, mut input) = (Instant::now(), Vec::new());
         while self.reader.input(&mut input)? {
-            for (record, after) in &input {
-                self.reader.apply(&mut self.head, record, *after)?;
-                self.stops.extend(is_a_stop(&record.event).then_some(self.head.now));
-                // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
-                let gap = BETWEEN_SNAPSHOTS.max(self.head.total.in_flight * 3);
-                if self.snapshots.last().is_none_or(|(last, _)| self.head.now.event - last.now.event >= gap) {
-                    self.snapshots.push((self.head.clone(), *after));
-                }
+            for (record, after) in input.drain(..) {
+                self.take(&record, after).map_err(|damage| self.reader.blame(after, damage))?;
             }
             if began.elapsed() >= patience {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn take(&mut self, record: &Record, after: Position) -> Result<(), Damage> {
+        self.head.apply(record)?;
+        self.stops.extend(is_a_stop(&record.event).then_some(self.head.now));
+        // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
+        let gap = BETWEEN_SNAPSHOTS.max(self.head.total.in_flight * 3);
+        if self.snapshots.last().is_none_or(|(last, _)| self.head.now.event - last.now.event >= gap) {
+            self.snapshots.push((self.head.clone(), after));
+        }
+        Ok(())
     }
 
     /// How much of the file has been read, from 0 to 1.

@@ -63,9 +63,10 @@ impl State {
     pub(super) fn write(&mut self, scope: TaskId, key: &Name, value: Value, writer: Writer, authors: Arc<[Name]>) {
         let previous = self.tasks[scope].key(key);
         let number = previous.map_or(1, |previous| self.versions[previous].number + 1);
-        let version = Version { scope, key: self.shared(key), value, number, previous, writer, authors, at: self.now };
+        let key = self.shared(key);
+        let version = Version { scope, key: key.clone(), value, number, previous, writer, authors, at: self.now };
         let id = self.versions.push(version);
-        put(&mut self.tasks[scope].group_mut().keys, key, id);
+        put(&mut self.tasks[scope].group_mut().keys, &key, id);
     }
 
     pub(super) fn append(&mut self, scope: TaskId, key: &Name, item: Value, writer: TaskId) {

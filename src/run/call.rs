@@ -185,7 +185,7 @@ pub struct Call {
     pub model: Name,
     pub body: TextId,
     /// Of provider and body, for reuse.
-    pub digest: u32,
+    pub digest: u64,
     /// Of what thinking in the reply is bound to.
     pub binding: u32,
     pub prompt_tokens: u64,

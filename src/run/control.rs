@@ -139,6 +139,8 @@ impl Change {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Control {
     pub pause: Option<Pause>,
+    /// The task that a breakpoint or a watch has stopped the run at.
+    pub stopped_at: Option<TaskId>,
     /// Agents, steps and tasks that are paused by themselves.
     pub paused: Vec<Who>,
     /// Calls that may pass a pause.

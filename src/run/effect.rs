@@ -140,6 +140,7 @@ pub struct Intercept {
     pub protocol: crate::config::Protocol,
     pub model: Name,
     pub body: Arc<str>,
+    pub gist: super::Gist,
     /// Its last message, unless that is a tool's result.
     pub prompt: Option<String>,
     pub results: Vec<super::ToolResult>,

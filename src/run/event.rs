@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bill, CallId, Change, Delta, End, Fault, MessageId, MessageKind, Packed, Pause, Priority, Reply, Reservation, Role,
-    TaskId, TaskKind, Test, ToolSpec, VersionId, Wait,
+    Bill, CallId, Change, Delta, End, Fault, Gist, MessageId, MessageKind, Offer, OfferId, Packed, Pause, Priority,
+    Reply, Reservation, Role, TaskId, TaskKind, Test, ToolSpec, VersionId, Wait,
 };
 use crate::swarm::{Scope, Sources, Value};
 use crate::text::Name;
@@ -52,18 +52,9 @@ pub struct Paths {
     pub folder: PathBuf,
     #[serde(skip_serializing_if = "is_default")]
     pub swarm_file: Option<PathBuf>,
+    /// The recording that this one was forked from, or took replies from.
     #[serde(skip_serializing_if = "is_default")]
-    pub reuse: Option<Reused>,
-}
-
-/// A recording that answers unchanged requests.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reused {
-    pub recording: PathBuf,
-    /// Its calls that ended by this event are already part of this run.
-    pub after_event: u32,
-    /// The path of a task that is called afresh.
-    pub except: Option<String>,
+    pub source: Option<PathBuf>,
 }
 
 /// One line of a recording after the header.
@@ -152,7 +143,7 @@ pub struct Requested {
     pub call: CallId,
     pub model: Name,
     pub body: Packed,
-    pub digest: u32,
+    pub digest: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub binding: u32,
     /// An estimate of the prompt.
@@ -225,7 +216,10 @@ pub enum Event {
         protocol: crate::config::Protocol,
         model: Name,
         body: Packed,
+        #[serde(default)]
+        gist: Gist,
     },
+    Offered(Arc<Offer>),
     Requested(Box<Requested>),
     Streamed {
         call: CallId,
@@ -236,6 +230,8 @@ pub enum Event {
         call: CallId,
         reply: Arc<Reply>,
         bill: Bill,
+        #[serde(default, skip_serializing_if = "is_default")]
+        offer: Option<OfferId>,
     },
     Failed {
         call: CallId,
@@ -312,6 +308,9 @@ pub enum Event {
     /// What was spent before this belongs to the parent.
     Forked {
         at: String,
+        /// The path of the task whose calls are really made, whatever is on offer.
+        #[serde(default, skip_serializing_if = "is_default")]
+        afresh: Option<Name>,
     },
     Stopped {
         why: String,

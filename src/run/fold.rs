@@ -32,14 +32,18 @@ impl State {
             Event::Parked { task, parked } => self.park(*task, *parked)?,
             Event::Prompted { task, text, read } => self.prompt(*task, text, read)?,
             Event::Told { task, text, mail } => self.tell(*task, text, mail)?,
-            Event::Intercepted { task, protocol, model, body } => {
+            Event::Intercepted { task, protocol, model, body, gist } => {
                 let body = self.texts.add(body)?;
                 self.work_mut(*task)?.intercepted =
-                    Some(super::Intercepted { protocol: *protocol, model: model.clone(), body });
+                    Some(super::Intercepted { protocol: *protocol, model: model.clone(), body, gist: *gist });
             }
             Event::Requested(request) => self.request(request)?,
             Event::Streamed { call, delta } => self.stream(*call, delta)?,
-            Event::Replied { call, reply, bill } => self.reply(*call, reply, bill)?,
+            Event::Offered(offer) => _ = self.offers.push(Some(offer.clone())),
+            Event::Replied { call, reply, bill, offer } => {
+                offer.map_or(Ok(()), |offer| self.use_offer(offer, bill))?;
+                self.reply(*call, reply, bill)?
+            }
             Event::Failed { call, fault, bill } => self.fail(*call, fault, bill)?,
             Event::FellBack { task } => {
                 let work = self.work_mut(*task)?;
@@ -69,7 +73,7 @@ impl State {
             Event::Warned { message } => self.note(NoteKind::Warning, message),
             Event::Printed { text } => self.output.extend(text.lines().map(Arc::from)),
             Event::Resumed { unix_ms, paths, from_elsewhere } => self.resume(*unix_ms, paths, *from_elsewhere),
-            Event::Forked { at } => self.fork(at),
+            Event::Forked { at, afresh } => self.fork(at, afresh),
             Event::Stopped { why } => {
                 self.stopped = true;
                 self.note(NoteKind::Process, &format!("stopped: {why}"));
@@ -94,8 +98,7 @@ impl State {
         read.iter().try_for_each(|version| self.versions.known(*version).map(drop))?;
         let task = &mut self.tasks[task];
         task.begun = true;
-        task.read.reserve_exact(read.len());
-        task.read.extend(read);
+        task.read.extend_from_slice(read);
         Ok(())
     }
 

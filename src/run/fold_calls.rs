@@ -16,10 +16,7 @@ impl State {
         let entries = &mut self.tasks[task].entries;
         match entries.first_mut() {
             Some(opening @ Entry::Prompt(_)) => *opening = entry,
-            _ => {
-                entries.reserve_exact(2);
-                entries.insert(0, entry);
-            }
+            _ => entries.insert(0, entry),
         }
         let fresh: Vec<VersionId> = read.iter().copied().filter(|id| !self.tasks[task].read.contains(id)).collect();
         self.note_reads(task, &fresh)?;
@@ -82,7 +79,7 @@ impl State {
         self.account(&call, |totals| totals.open(&call, is_retry));
         self.calls.push(call);
         let task = &mut self.tasks[task];
-        task.calls.reserve_exact(usize::from(task.calls.is_empty()));
+
         task.calls.push(id);
         task.begun = true;
         if let Some(agent) = &task.agent {
@@ -158,7 +155,8 @@ impl State {
         call.reply = Some(whole.clone());
         let summarises = call.summarises;
         self.texts.add(&Packed::Literal(whole.text.clone()))?;
-        if !whole.is_usable() {
+        // A tapped program makes what it will of a reply that was cut off.
+        if !(whole.is_usable() || (self.is_tapped() && whole.stop == super::Stop::CutOff)) {
             return Ok(());
         }
         let work = self.work_mut(task)?;

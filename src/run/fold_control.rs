@@ -21,6 +21,7 @@ impl State {
     fn set_pause(&mut self, pause: Option<Pause>) {
         let control = self.control_mut();
         (control.pause, control.steps_allowed, control.running_through) = (pause, 0, None);
+        control.stopped_at = None;
     }
 
     /// A call has started, which uses up one `step`.
@@ -43,6 +44,7 @@ impl State {
     pub(super) fn pause(&mut self, why: Pause, task: TaskId) -> Result<(), Damage> {
         let task = self.tasks.known(task)?;
         self.set_pause(Some(why));
+        self.control_mut().stopped_at = Some(task);
         if let Pause::Breakpoint(number) | Pause::Watch(number) = why {
             self.note(NoteKind::Breakpoint, &format!("breakpoint {number} at {}", self.path(task)));
         }
@@ -186,7 +188,9 @@ impl State {
         }
     }
 
-    pub(super) fn fork(&mut self, at: &str) {
+    pub(super) fn fork(&mut self, at: &str, afresh: &Option<Name>) {
+        (self.offers, self.afresh) = (Default::default(), afresh.clone());
+        self.carried.absorb(&self.total);
         self.inherited.absorb(&std::mem::take(&mut self.total));
         Arc::make_mut(&mut self.agents).values_mut().for_each(|agent| agent.spend = Totals::default());
         Arc::make_mut(&mut self.steps).values_mut().for_each(|step| step.spend = Totals::default());

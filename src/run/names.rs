@@ -54,6 +54,16 @@ impl State {
             .and_then(|last| last.split_once('['))
             .map_or((None, last), |(last, item)| (item.parse().ok(), last));
         let (name, visit) = last.split_once('#').map_or((last, Some(1)), |(name, visit)| (name, visit.parse().ok()));
+        // A step of a sub-swarm also goes by `swarm.step`.
+        let by_key = self.spec().steps.get(name).filter(|step| step.key != step.id && path == last);
+        if let Some(step) = by_key {
+            let is_its = |task: &Task| {
+                task.step.as_ref() == Some(&step.key)
+                    && Some(task.visit) == visit
+                    && matches!(task.role, Role::Step | Role::Branch(_))
+            };
+            return among.filter(|id| is_its(&self.tasks[*id]) && !self.tasks[*id].is_withdrawn()).collect();
+        }
         let could_be = |task: &Task| match task.role {
             Role::Item(index) => item == Some(index),
             Role::Body => false,

@@ -54,8 +54,8 @@ impl State {
         match name {
             "visits" => Some(self.visits(task, template, None)),
             "run" => Some(Value::from_pairs([
-                ("cost", Value::from(self.total.usd + self.inherited.usd)),
-                ("tokens", Value::from(self.total.usage.total().saturating_add(self.inherited.usage.total()))),
+                ("cost", Value::from(self.total.usd + self.carried.usd)),
+                ("tokens", Value::from(self.total.usage.total().saturating_add(self.carried.usage.total()))),
                 ("calls", Value::from(self.total.calls + self.total.reused_calls + self.inherited.calls)),
                 ("elapsed", Value::from(self.now.ms as f64 / 1000.0)),
             ])),

@@ -28,23 +28,23 @@ pub struct Totals {
 
 impl Totals {
     pub(super) fn open(&mut self, call: &Call, is_retry: bool) {
+        self.in_flight += 1;
         match call.reserved {
             Reservation::Reused => return self.reused_calls += 1,
             Reservation::Usd(usd) => self.reserved_usd += usd,
             Reservation::Tokens(tokens) => self.reserved_tokens = self.reserved_tokens.saturating_add(tokens),
         }
         self.calls += 1;
-        self.in_flight += 1;
         self.retries += u64::from(is_retry);
     }
 
     pub(super) fn close(&mut self, call: &Call) {
+        self.in_flight = self.in_flight.saturating_sub(1);
         match call.reserved {
             Reservation::Reused => return self.reuse_saved_usd += call.bill.saved_usd,
             Reservation::Usd(usd) => self.reserved_usd -= usd,
             Reservation::Tokens(tokens) => self.reserved_tokens = self.reserved_tokens.saturating_sub(tokens),
         }
-        self.in_flight = self.in_flight.saturating_sub(1);
         if self.in_flight == 0 {
             // Rounding must not leave a crumb that looks like a call to wait for.
             self.reserved_usd = 0.0;
@@ -73,6 +73,11 @@ impl Totals {
     /// Unknown when no call had a price.
     pub fn cost(&self) -> Option<f64> {
         (self.priced_calls > 0 || self.unpriced_calls == 0).then_some(self.usd)
+    }
+
+    /// `41.3k`, with `~` when it holds an estimate.
+    pub fn tokens_text(&self) -> String {
+        format!("{}{}", if self.estimated_calls > 0 { "~" } else { "" }, text::quantity(self.usage.total()))
     }
 
     /// `$0.21`; with `~` when it holds an estimate, and `+?` when it leaves out calls with no price.

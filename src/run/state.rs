@@ -5,9 +5,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{
-    AgentRecord, Call, CallId, Control, Field, Group, Header, Message, MessageId, Moment, Paths, Priority, ROOT, Role,
-    Second, Standing, Start, StepRecord, Table, Task, TaskId, TaskKind, TextId, Texts, ToolCall, ToolSpec, Totals,
-    Version, VersionId, Who, Writer,
+    AgentRecord, Call, CallId, Control, Field, Group, Header, Message, MessageId, Moment, Offer, OfferId, Paths,
+    Priority, ROOT, Role, Second, Standing, Start, StepRecord, Table, Task, TaskId, TaskKind, TextId, Texts, ToolCall,
+    ToolSpec, Totals, Version, VersionId, Who, Writer,
 };
 use crate::swarm::{Agent, Limit, Sources, Step, Swarm, Template, Value};
 use crate::text::Name;
@@ -97,6 +97,11 @@ pub struct State {
     pub total: Totals,
     /// What a fork's parent had spent.
     pub inherited: Totals,
+    /// That, with what reused replies first cost. Templates count it, so that a run takes the same routes when it is free.
+    pub(super) carried: Totals,
+    pub offers: Table<OfferId, Option<Arc<Offer>>>,
+    /// The path of the task that a fork was made at.
+    pub afresh: Option<Name>,
     /// How many events came from a parent.
     pub forked_at: Option<u32>,
     pub agents: Arc<IndexMap<Name, AgentRecord>>,
@@ -143,6 +148,9 @@ impl State {
             notes: Default::default(),
             total: Totals::default(),
             inherited: Totals::default(),
+            carried: Totals::default(),
+            offers: Table::default(),
+            afresh: None,
             forked_at: None,
             agents: Arc::default(),
             models: Arc::default(),
@@ -322,6 +330,10 @@ impl State {
     pub fn limit(&self, who: &Who, limit: Limit) -> Option<f64> {
         let spec = self.spec();
         self.control.limits.get(&(who.clone(), limit)).copied().or_else(|| match who {
+            // A cap on cost says nothing of a model with no price, so it brings the one on tokens with it.
+            Who::Run if self.is_tapped() && limit == Limit::Tokens => {
+                self.limit(who, Limit::Cost).map(|_| limit.default_value())
+            }
             Who::Run => spec.files.first().map(|file| file.limits.get(limit).unwrap_or(limit.default_value())),
             Who::Agent(agent) => spec.agents.get(agent)?.limits.get(limit),
             Who::Step(step) => match spec.steps.get(step)?.kind {

@@ -35,7 +35,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(TaskId "task", CallId "call", TextId "text", VersionId "version", MessageId "message");
+ids!(TaskId "task", CallId "call", TextId "text", VersionId "version", MessageId "message", OfferId "offer");
 
 /// The task that runs the main flow.
 pub const ROOT: TaskId = TaskId(0);

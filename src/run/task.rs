@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{CallId, MessageId, Moment, TaskId, TextId, Totals, VersionId, Who, is_default};
 use crate::swarm::{Limit, Scope, Value};
@@ -212,7 +213,7 @@ pub struct Plan {
 /// What a task with children or keys has.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
-    pub keys: Vec<(Name, VersionId)>,
+    pub keys: ShortMap<VersionId>,
     pub last_child: Option<TaskId>,
     pub open_children: u32,
     pub plan: Option<Box<Plan>>,
@@ -235,12 +236,23 @@ impl Clock {
     }
 }
 
+/// What the tap has read in a request, which the engine cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gist {
+    /// The same for two bodies that ask the same thing.
+    pub digest: u64,
+    pub max_tokens: Option<u32>,
+    pub system_tokens: u64,
+    pub tool_tokens: u64,
+}
+
 /// A tapped program's request, as the program wrote it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intercepted {
     pub protocol: crate::config::Protocol,
     pub model: Name,
     pub body: TextId,
+    pub gist: Gist,
 }
 
 /// What only an unfinished task needs.
@@ -253,9 +265,9 @@ pub struct Work {
     pub reroute: Option<Option<Name>>,
     pub last_ran: Option<TaskId>,
     /// How many children of each name have started.
-    pub visits: Vec<(Name, u32)>,
+    pub visits: ShortMap<u32>,
     /// Conversations that this task keeps for agents inside it.
-    pub kept: Vec<(Name, Arc<[Entry]>)>,
+    pub kept: ShortMap<Arc<[Entry]>>,
     /// The task that keeps this one's conversation, and what it had when this one began.
     pub keeper: Option<TaskId>,
     pub history: Arc<[Entry]>,
@@ -298,11 +310,11 @@ pub struct Task {
     pub begun: bool,
     pub ended: Option<(Moment, End)>,
     pub value: Option<Value>,
-    pub read: Vec<VersionId>,
+    pub read: SmallVec<[VersionId; 4]>,
     /// For a task that is no agent's, the agents whose work is in its value.
     pub authors: Arc<[Name]>,
-    pub entries: Vec<Entry>,
-    pub calls: Vec<CallId>,
+    pub entries: SmallVec<[Entry; 2]>,
+    pub calls: SmallVec<[CallId; 4]>,
     /// The command that it ran, or the question that it asked.
     pub input: Option<Arc<str>>,
     /// When its program or tool was last started.
@@ -355,14 +367,12 @@ impl Task {
     }
 }
 
-/// Replaces or adds an entry in a short list that serves as a map.
-pub(super) fn put<T>(entries: &mut Vec<(Name, T)>, name: &Name, value: T) {
+/// Most hold one entry, and there is one for every item of an `each`.
+pub type ShortMap<T> = SmallVec<[(Name, T); 1]>;
+
+pub(super) fn put<T>(entries: &mut ShortMap<T>, name: &Name, value: T) {
     match entries.iter_mut().rev().find(|(known, _)| known == name) {
         Some((_, slot)) => *slot = value,
-        None => {
-            // Most of these lists hold one entry, and there is one for every item of an `each`.
-            entries.reserve_exact(usize::from(entries.is_empty()));
-            entries.push((name.clone(), value));
-        }
+        None => entries.push((name.clone(), value)),
     }
 }

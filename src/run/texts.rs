@@ -69,19 +69,35 @@ macro_rules! string_or_list {
 string_or_list!(Piece, parts => { let (text, start, length) = parts; Piece::Earlier(text, start, length) });
 string_or_list!(Packed, pieces => Packed::Pieces(pieces));
 
+/// A stretch of a text: where it ends, and where its bytes start in another text or, for the text's own id, in its literal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Stretch {
+    end: u32,
+    text: TextId,
+    start: u32,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 struct Stored {
-    packed: Packed,
-    /// Where each piece ends.
-    ends: Box<[u32]>,
+    /// Its literal pieces, end to end.
+    literal: Arc<str>,
+    /// None, when that is the whole text.
+    stretches: Box<[Stretch]>,
 }
 
 impl Stored {
     fn length(&self) -> usize {
-        match &self.packed {
-            Packed::Literal(text) => text.len(),
-            Packed::Pieces(_) => self.ends.last().map_or(0, |end| *end as usize),
-        }
+        self.stretches.last().map_or(self.literal.len(), |last| last.end as usize)
+    }
+
+    /// The place of the stretch that holds a byte.
+    fn place_of(&self, offset: usize) -> usize {
+        self.stretches.partition_point(|stretch| stretch.end as usize <= offset)
+    }
+
+    /// Where the stretch at a place begins.
+    fn beginning(&self, place: usize) -> usize {
+        place.checked_sub(1).map_or(0, |before| self.stretches[before].end as usize)
     }
 }
 
@@ -100,29 +116,43 @@ impl Texts {
     }
 
     pub(super) fn add(&mut self, packed: &Packed) -> Result<TextId, Damage> {
-        let mut ends = Vec::new();
-        match packed {
-            Packed::Literal(text) => self.literal_bytes += text.len(),
-            Packed::Pieces(pieces) => {
-                ends.reserve_exact(pieces.len());
-                for piece in pieces.iter() {
-                    match piece {
-                        Piece::Literal(text) => self.literal_bytes += text.len(),
-                        Piece::Earlier(text, start, length) => {
-                            if *start as usize + *length as usize > self.stored[self.stored.known(*text)?].length() {
-                                return Err(Damage(format!("a reference runs past the end of text {}", text.0)));
-                            }
-                        }
-                    }
-                    let end = ends.last().map_or(0, |end| *end as usize) + piece.length();
-                    if end > LONGEST_TEXT {
-                        return Err(Damage(format!("a text expands past the limit of {} MiB", LONGEST_TEXT >> 20)));
-                    }
-                    ends.push(end as u32);
-                }
+        let stored = match packed {
+            Packed::Literal(text) => Stored { literal: text.clone(), stretches: Box::default() },
+            Packed::Pieces(pieces) => self.join(pieces)?,
+        };
+        self.literal_bytes += stored.literal.len();
+        Ok(self.stored.push(stored))
+    }
+
+    fn join(&self, pieces: &[Piece]) -> Result<Stored, Damage> {
+        let (mut literals, mut stretches) = (Vec::new(), Vec::with_capacity(pieces.len()));
+        let (mut end, mut literal_end) = (0, 0);
+        for piece in pieces {
+            end += piece.length();
+            if end > LONGEST_TEXT {
+                return Err(Damage(format!("a text expands past the limit of {} MiB", LONGEST_TEXT >> 20)));
             }
+            let (text, start) = match piece {
+                Piece::Literal(text) => {
+                    literals.push(text);
+                    literal_end += text.len();
+                    (self.next_id(), (literal_end - text.len()) as u32)
+                }
+                Piece::Earlier(text, start, _)
+                    if *start as usize + piece.length() > self.length(self.stored.known(*text)?) =>
+                {
+                    return Err(Damage(format!("a reference runs past the end of text {}", text.0)));
+                }
+                Piece::Earlier(text, start, _) => (*text, *start),
+            };
+            stretches.push(Stretch { end: end as u32, text, start });
         }
-        Ok(self.stored.push(Stored { packed: packed.clone(), ends: ends.into() }))
+        let literal = match literals[..] {
+            [] => Arc::default(),
+            [only] => only.clone(),
+            _ => literals.into_iter().map(|text| &**text).collect::<String>().into(),
+        };
+        Ok(Stored { literal, stretches: stretches.into() })
     }
 
     /// Whether a value of this length may still be stored by reference, which costs a reader memory that the file does not show.
@@ -154,25 +184,20 @@ impl Texts {
         end: usize,
     ) -> impl DoubleEndedIterator<Item = (TextId, usize, usize)> {
         let stored = &self.stored[id];
-        let pieces: &[Piece] = if let Packed::Pieces(pieces) = &stored.packed { pieces } else { &[] };
-        let first = stored.ends.partition_point(|piece_end| *piece_end as usize <= start);
-        let last = stored.ends.partition_point(|piece_end| (*piece_end as usize) < end);
-        let cut = move |index: usize| {
-            let begins = stored.ends[index] as usize - pieces[index].length();
-            let (from, to) = (start.max(begins), end.min(stored.ends[index] as usize));
-            match pieces[index] {
-                Piece::Literal(_) => (id, from, to),
-                Piece::Earlier(text, offset, _) => {
-                    (text, offset as usize + from - begins, offset as usize + to - begins)
-                }
-            }
+        let last = stored.stretches.partition_point(|stretch| (stretch.end as usize) < end);
+        let cut = move |place: usize| {
+            let (stretch, begins) = (stored.stretches[place], stored.beginning(place));
+            let (from, to) = (start.max(begins), end.min(stretch.end as usize));
+            let there = |here: usize| if stretch.text == id { here } else { stretch.start as usize + here - begins };
+            (stretch.text, there(from), there(to))
         };
-        (first..pieces.len().min(last + 1)).map(cut).chain(pieces.is_empty().then_some((id, start, end)))
+        let whole = stored.stretches.is_empty().then_some((id, start, end));
+        (stored.place_of(start)..stored.stretches.len().min(last + 1)).map(cut).chain(whole)
     }
 
     pub fn get(&self, id: TextId) -> Arc<str> {
-        if let Packed::Literal(text) = &self.stored[id].packed {
-            return text.clone();
+        if self.stored[id].stretches.is_empty() {
+            return self.stored[id].literal.clone();
         }
         let mut bytes = Vec::with_capacity(self.length(id));
         let mut pending = vec![(id, 0, self.length(id))];
@@ -189,16 +214,14 @@ impl Texts {
     /// A range that lies within one literal piece.
     fn literal(&self, id: TextId, start: usize, end: usize) -> Option<&[u8]> {
         let stored = &self.stored[id];
-        let (text, begins) = match &stored.packed {
-            _ if start == end => return Some(&[]),
-            Packed::Literal(text) => (text, 0),
-            Packed::Pieces(pieces) => {
-                let index = stored.ends.partition_point(|piece_end| *piece_end as usize <= start);
-                let Piece::Literal(text) = pieces.get(index)? else { return None };
-                (text, stored.ends[index] as usize - text.len())
-            }
-        };
-        text.as_bytes().get(start - begins..end - begins)
+        if start == end || stored.stretches.is_empty() {
+            return Some(stored.literal.as_bytes().get(start..end).unwrap_or_default());
+        }
+        let place = stored.place_of(start);
+        let stretch =
+            stored.stretches.get(place).filter(|stretch| stretch.text == id && end <= stretch.end as usize)?;
+        let from = stretch.start as usize + start - stored.beginning(place);
+        stored.literal.as_bytes().get(from..from + end - start)
     }
 }
 

@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Session, swarm_file, unix_ms};
 use crate::config::{Config, Environment, Secrets};
-use crate::engine::{Engine, Reuse, Setup, Trial};
+use crate::engine::{Engine, Setup, Trial};
 use crate::files::{self, SWARMS};
 use crate::recording::{self, Recording, Timeline, Writer};
-use crate::run::{FORMAT_VERSION, Field, Header, Paths, Reused, State, TaskId, Who};
+use crate::run::{FORMAT_VERSION, Field, Header, Paths, State, Who};
 use crate::swarm::script::Script;
 use crate::swarm::{Mistake, Sources, Swarm, value};
 use crate::text::{self, Name};
@@ -192,11 +192,10 @@ pub fn start(mut run: NewRun, setup: Setup) -> Result<Session, String> {
         }
         (header.name, header.swarm) = (main.name.clone(), run.sources);
     }
-    let reused =
-        run.reuse.map(|recording| Reused { recording: name_to_keep(&recording), after_event: 0, except: None });
-    let reuse = source.zip(reused.as_ref()).map(|(source, reused)| Reuse::new(source, reused, run.offline));
-    header.paths = Paths { folder: here()?, swarm_file: run.path.as_deref().map(absolute), reuse: reused };
-    let engine = Engine::new(State::new(header.clone()), setup.clone(), reuse, None);
+    let swarm_file = run.path.as_deref().map(absolute);
+    header.paths = Paths { folder: here()?, swarm_file, source: run.reuse.as_ref().map(name_to_keep) };
+    let mut engine = Engine::new(State::new(header.clone()), setup.clone(), None);
+    source.into_iter().for_each(|source| engine.compare_with(source, run.offline));
     Ok(Session::new(engine, setup, Box::new(move || Writer::create(run.record.as_deref(), &header).map(Some))))
 }
 
@@ -246,15 +245,11 @@ pub fn resume(recording: &Recording, trust: bool, setup: Setup) -> Result<Sessio
     let mut writer = Writer::open(&recording.path)?;
     let Origin { timeline, paths, from_elsewhere, setup } = origin(recording, trust, setup)?;
     let (end, state) = (timeline.end(), timeline.head);
-    let reuse = paths.reuse.as_ref().filter(|_| !state.is_finished()).and_then(|reused| {
-        let source = recording::locate(&reused.recording.to_string_lossy()).ok()?.load().ok()?;
-        (source.header.script.is_none() || state.header.script.is_some()).then(|| Reuse::new(source, reused, false))
-    });
-    let mut engine = Engine::new(state, setup.clone(), reuse, None);
+    let mut engine = Engine::new(state, setup.clone(), None);
     if engine.state().is_finished() {
         return Ok(Session::new(engine, setup, Box::new(|| Ok(None))));
     }
-    engine.take_over(unix_ms(), paths, from_elsewhere, None);
+    engine.take_over(unix_ms(), paths, from_elsewhere);
     let recording = recording.clone();
     Ok(Session::new(engine, setup, Box::new(move || writer.go_on_from(&recording, end).map(|()| Some(writer)))))
 }
@@ -283,14 +278,13 @@ pub fn fork(parent: &Recording, fork: Fork, setup: Setup) -> Result<(Session, St
     let Origin { timeline, mut paths, from_elsewhere, setup } = origin(parent, fork.trust, setup)?;
     let point = timeline.head.point(&fork.at)?;
     let ((mut state, end), whole) = (timeline.cut_at(point.event), timeline.head);
-    let (files, aftermath) = insight::aftermath(&whole, point.event, !from_elsewhere);
+    let (files, mut aftermath) = insight::aftermath(&whole, point.event, !from_elsewhere);
     if !files.is_empty() && fork.files == Files::Ask {
         return Err(Refusal::FilesChanged(aftermath));
     } else if state.is_finished() {
         return Err(format!("the run had finished by event {}; fork from an earlier point", point.event).into());
     }
-    let except = point.task.map(|task| whole.path(task));
-    paths.reuse = (!fork.fresh).then(|| Reused { recording: name_to_keep(parent), after_event: point.event, except });
+    paths.source = Some(name_to_keep(parent));
     paths.swarm_file = fork.swarm.as_deref().map(absolute).or(paths.swarm_file);
     let parent_id = Some(whole.header.id.clone());
     let header = Header {
@@ -301,17 +295,24 @@ pub fn fork(parent: &Recording, fork: Fork, setup: Setup) -> Result<(Session, St
         ..Header::clone(&state.header)
     };
     state.header = Arc::new(header.clone());
-    let reuse = paths.reuse.as_ref().map(|reused| Reuse::new(whole, reused, false));
-    let (mut engine, folder) = (Engine::new(state, setup.clone(), reuse, None), paths.folder.clone());
-    engine.take_over(unix_ms(), paths, from_elsewhere, Some(fork.at));
+    let (mut engine, folder) = (Engine::new(state, setup.clone(), None), paths.folder.clone());
+    engine.fork(fork.at, point.task.map(|task| whole.path(task)));
+    engine.take_over(unix_ms(), paths, from_elsewhere);
+    if !fork.fresh {
+        engine.take_replies(&whole, point.event);
+    }
+    // Freeing a large run piece by piece takes a while.
+    std::thread::spawn(move || drop(whole));
+    let files = if fork.files == Files::Restore { files } else { Vec::new() };
+    let kept = crate::config::data_folder()?.join("replaced").join(&header.id);
+    if !files.is_empty() {
+        aftermath += &format!("\nwhat the files held before they were restored is in {}", kept.display());
+    }
     let parent = parent.clone();
     let opener = move || {
         let mut writer = Writer::create(fork.record.as_deref(), &header)?;
         writer.inherit(&parent, end)?;
-        files
-            .iter()
-            .filter(|_| fork.files == Files::Restore)
-            .try_for_each(|(path, before)| tool::restore(&folder, path, before.as_deref()))?;
+        files.iter().try_for_each(|(path, before)| tool::restore(&folder, path, before.as_deref(), &kept))?;
         Ok(Some(writer))
     };
     let mut session = Session::new(engine, setup, Box::new(opener));
@@ -319,21 +320,41 @@ pub fn fork(parent: &Recording, fork: Fork, setup: Setup) -> Result<(Session, St
     Ok((session, aftermath))
 }
 
-/// The whole run, the task at a point of it, and a maker of sessions that run that task alone and record nothing.
+/// One task of a recorded run, ready to be tried alone.
+pub struct Trials {
+    /// The run as it was recorded.
+    pub whole: State,
+    pub trial: Trial,
+    before: State,
+    paths: Paths,
+    from_elsewhere: bool,
+    setup: Setup,
+}
+
+impl Trials {
+    /// A session that records nothing. What the `earlier` tries spent counts against its limits.
+    pub fn session(&self, earlier: &[State]) -> Session {
+        let mut engine = Engine::new(self.before.clone(), self.setup.clone(), Some(self.trial));
+        let path = self.before.path(self.trial.task);
+        engine.fork(path.clone(), Some(path));
+        engine.take_over(unix_ms(), self.paths.clone(), self.from_elsewhere);
+        earlier.iter().for_each(|tried| engine.count_in(tried));
+        Session::new(engine, self.setup.clone(), Box::new(|| Ok(None)))
+    }
+}
+
 pub fn trial(
     recording: &Recording,
     at: &str,
     trust: bool,
     runs_programs: bool,
     setup: Setup,
-) -> Result<(State, TaskId, impl Fn() -> Session + use<>), Refusal> {
+) -> Result<Trials, Refusal> {
     let Origin { timeline, paths, from_elsewhere, setup } = origin(recording, trust, setup)?;
     let task = timeline.head.point(at)?.task.ok_or_else(|| format!("no step starts after event {at}"))?;
-    let state = timeline.at_event(timeline.head.tasks[task].started.event).state;
-    let make = move || {
-        let mut engine = Engine::new(state.clone(), setup.clone(), None, Some(Trial { task, runs_programs }));
-        engine.take_over(unix_ms(), paths.clone(), from_elsewhere, Some(state.path(task)));
-        Session::new(engine, setup.clone(), Box::new(|| Ok(None)))
-    };
-    Ok((timeline.head, task, make))
+    // Edits that were made while it waited to send its first request belong to what is tried.
+    let row = &timeline.head.tasks[task];
+    let event = row.calls.first().map_or(row.started.event, |call| timeline.head.calls[*call].started.event - 1);
+    let before = timeline.at_event(event).state;
+    Ok(Trials { whole: timeline.head, trial: Trial { task, runs_programs }, before, paths, from_elsewhere, setup })
 }

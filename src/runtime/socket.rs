@@ -89,7 +89,10 @@ async fn attend(mut stream: tokio::net::UnixStream, handle: Handle) -> std::io::
 }
 
 fn connect(recording: &Recording, request: Option<&Command>) -> Result<UnixStream, String> {
-    let not_live = || format!("{0} is not live; go on with `swarm-tui resume {0}`", recording.path.display());
+    let not_live = || {
+        let way_on = if recording.begin().is_ok_and(|(state, _)| state.is_tapped()) { "replay" } else { "resume" };
+        format!("{0} is not live; try `swarm-tui {way_on} {0}`", recording.path.display())
+    };
     let path = address(recording.file().ok_or_else(not_live)?)?;
     // A run takes its lock a moment before it listens.
     for _ in 0..100 {

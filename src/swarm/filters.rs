@@ -1,7 +1,7 @@
 //! The filters that swarm files add to Jinja, and the built-in ones that must print as JSON does.
 
 use indexmap::IndexMap;
-use minijinja::value::{Kwargs, Rest};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::value::{items, printed};
@@ -25,6 +25,60 @@ pub fn install(env: &mut Environment<'static>) {
     });
     env.add_filter("string", |value: &Value| text_of(value).map(|text| text.into_owned()));
     env.add_filter("join", join);
+    refuse_missing_fields(env);
+}
+
+/// Jinja's own filters and tests take a field that is missing for false or for none, which would hide a slip.
+fn refuse_missing_fields(env: &mut Environment<'static>) {
+    use minijinja::{filters, tests};
+    let by_field = [
+        ("selectattr", Value::from_function(filters::selectattr)),
+        ("rejectattr", Value::from_function(filters::rejectattr)),
+        ("groupby", Value::from_function(filters::groupby)),
+        ("sort", Value::from_function(filters::sort)),
+        ("unique", Value::from_function(filters::unique)),
+        ("min", Value::from_function(filters::min)),
+        ("max", Value::from_function(filters::max)),
+    ];
+    for (name, filter) in by_field {
+        env.add_filter(name, move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            let arguments = arguments.into_values();
+            require_field(&arguments).and_then(|()| filter.call(state, &arguments))
+        });
+    }
+    let kinds = [
+        ("none", tests::is_none as fn(&Value) -> bool),
+        ("true", tests::is_true),
+        ("false", tests::is_false),
+        ("boolean", tests::is_boolean),
+        ("number", tests::is_number),
+        ("string", tests::is_string),
+        ("sequence", tests::is_sequence),
+        ("mapping", tests::is_mapping),
+    ];
+    for (name, test) in kinds {
+        env.add_test(name, move |value: &Value| defined(value).map(test));
+    }
+}
+
+/// Requires each item to have the field that a filter's arguments name, unless they allow for its absence.
+fn require_field(arguments: &[Value]) -> Result<(), Error> {
+    let named =
+        |name| arguments.last().filter(|last| last.is_kwargs())?.get_attr(name).ok().filter(|it| !it.is_undefined());
+    let field = named("attribute").or(arguments.get(1).cloned()).unwrap_or_default();
+    let asks_for_it = matches!(arguments.get(2).and_then(Value::as_str), Some("defined" | "undefined"));
+    let Some(fields) = field.as_str().filter(|_| !asks_for_it && named("default").is_none()) else { return Ok(()) };
+    for item in arguments.first().and_then(items).unwrap_or_default() {
+        for path in fields.split(',').map(str::trim) {
+            path.split('.').try_fold(item.clone(), |whole, part| {
+                let found = whole.get_item(&part.parse::<usize>().map_or_else(|_| part.into(), Value::from));
+                let missing =
+                    || refusal(format!("an item has no field `{path}`: {}", super::value::preview(&item, 80)));
+                found.ok().filter(|found| !found.is_undefined()).ok_or_else(missing)
+            })?;
+        }
+    }
+    Ok(())
 }
 
 fn refusal(reason: impl Into<String>) -> Error {

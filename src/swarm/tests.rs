@@ -74,6 +74,14 @@ fn a_sliced_or_reassigned_name_is_still_read() {
 
 #[test]
 fn what_is_missing_is_named_and_never_empty() {
+    for filter in ["selectattr('gone', 'eq', false)", "rejectattr('gone')", "sort(attribute='gone')", "groupby('gone')"]
+    {
+        assert!(render(&format!("{{{{ [map] | {filter} }}}}")).unwrap_err().contains("no field `gone`"), "{filter}");
+    }
+    assert!(
+        render("{{ map.gone is none }}").is_err()
+            && render("{{ [map] | selectattr('gone', 'defined') | sort }}").is_ok()
+    );
     for source in ["{{ map.gone }}", "a {{ map.gone }}", "{% if map.gone %}{% endif %}", "{{ [map.gone] }}"] {
         assert!(render(source).unwrap_err().contains("map.gone"), "{source}: {:?}", render(source));
     }

@@ -343,7 +343,11 @@ impl<'a> Reader<'a> {
     pub fn words(&mut self, node: Option<&Node>) -> Option<Template> {
         let Yaml::List(items) = &node?.yaml else {
             let whole = self.template(node)?;
-            return if whole.paths.is_empty() { self.expected(node?, "a list, such as [a, b]") } else { Some(whole) };
+            return if whole.literal().is_some() {
+                self.expected(node?, "a list, such as [a, b]")
+            } else {
+                Some(whole)
+            };
         };
         if let [only] = &items[..]
             && only

@@ -50,6 +50,8 @@ fn slug(text: &str) -> String {
 
 /// A short name from the role that a system prompt gives.
 fn role_in(system: &str) -> Option<String> {
+    // The Agents SDK recommends this opening for every agent that hands off.
+    let system = system.split_once("in your conversation with the user.").map_or(system, |(_, own)| own);
     let lower = system.chars().take(2000).collect::<String>().to_lowercase();
     let openings = ["you are ", "you're ", "i am ", "act as ", "your role is ", "你是", "您是", "我是"];
     let role = openings.iter().filter_map(|opening| lower.find(opening).map(|at| (at, at + opening.len()))).min();
@@ -152,5 +154,7 @@ mod tests {
         assert_eq!(name(&mut agents, "今天是2027年1月4日星期一。你是一名严格的审稿人。"), "审稿人");
         assert_eq!(name(&mut agents, "今天是2027年1月5日星期二。你是一名严格的审稿人。"), "审稿人");
         assert_eq!(name(&mut agents, ""), "agent");
+        let shared = "You are part of a system; do not mention transfers in your conversation with the user.";
+        assert_eq!(name(&mut agents, &format!("{shared}\n\nYou are a triage agent.")), "triage-agent");
     }
 }

@@ -106,6 +106,7 @@ impl Exchange {
             protocol: self.protocol,
             model,
             body,
+            gist: inspected.gist,
             prompt: inspected.prompt,
             results: inspected.results,
             handoffs,

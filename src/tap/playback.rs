@@ -114,12 +114,14 @@ fn anthropic(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
 }
 
 fn chat(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
-    let call = |call: &ToolCall| {
-        let plain = json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments(call) } });
+    let native = reply.native.as_deref().unwrap_or(&Json::Null);
+    let call = |(index, call): (usize, &ToolCall)| {
+        let arguments = native["arguments"][index].as_str().map_or_else(|| arguments(call), str::to_owned);
+        let plain =
+            json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } });
         with(&plain, call.extra.as_ref().map(|extra| json!({ "extra_content": extra })).into())
     };
     let mut message = json!({ "role": "assistant", "content": (!reply.text.is_empty() || reply.tools.is_empty()).then_some(&reply.text) });
-    let native = reply.native.as_deref().unwrap_or(&Json::Null);
     let reasoning = if native["reasoning_content"] == true { "reasoning_content" } else { "reasoning" };
     let extras = [
         (reasoning, (!reply.thinking.is_empty()).then(|| (*reply.thinking).into())),
@@ -128,9 +130,13 @@ fn chat(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
     extras.into_iter().filter_map(|(name, value)| Some((name, value?))).for_each(|(name, value)| message[name] = value);
     let mut delta = message.clone();
     if !reply.tools.is_empty() {
-        message["tool_calls"] = reply.tools.iter().map(call).collect();
-        delta["tool_calls"] =
-            reply.tools.iter().enumerate().map(|(index, one)| with(&call(one), json!({ "index": index }))).collect();
+        message["tool_calls"] = reply.tools.iter().enumerate().map(call).collect();
+        delta["tool_calls"] = reply
+            .tools
+            .iter()
+            .enumerate()
+            .map(|(index, one)| with(&call((index, one)), json!({ "index": index })))
+            .collect();
     }
     let finish = match reply.stop {
         Stop::CutOff => "length",

@@ -3,7 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use crate::config::Protocol;
-use crate::run::{Amendment, ToolResult};
+use crate::run::{Amendment, Gist, ToolResult};
+use crate::text::tokens;
 
 /// What the tap needs to know of a request.
 #[derive(Debug, Default)]
@@ -16,6 +17,7 @@ pub(super) struct Inspected {
     pub texts: Vec<String>,
     pub prompt: Option<String>,
     pub results: Vec<ToolResult>,
+    pub gist: Gist,
 }
 
 fn list(json: &Json) -> &[Json] {
@@ -49,6 +51,28 @@ fn results_in(message: &Json) -> Vec<ToolResult> {
     in_blocks.chain(result(&message["tool_call_id"], &message["content"], false)).chain(as_item).collect()
 }
 
+/// Takes out of a reply what says nothing, and may differ between a provider's form of it and a reused one's.
+fn tidy_echo(json: &mut Json) {
+    json.as_array_mut().into_iter().flatten().for_each(tidy_echo);
+    let Some(fields) = json.as_object_mut() else { return };
+    let is_message = fields.contains_key("role");
+    fields.retain(|name, value| {
+        let is_empty = value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty);
+        !(is_empty || name == "status" || (is_message && name == "id"))
+    });
+    fields.iter_mut().filter(|(name, _)| *name != "input").for_each(|(_, value)| tidy_echo(value));
+    fields.sort_keys();
+}
+
+/// A digest of a body that does not depend on how the program's client echoes earlier replies.
+fn digest(protocol: Protocol, mut body: Json) -> u64 {
+    let is_echo = |item: &&mut Json| {
+        item["role"] == "assistant" || item["type"] == "function_call" || item["type"] == "reasoning"
+    };
+    body[conversation_key(protocol)].as_array_mut().into_iter().flatten().filter(is_echo).for_each(tidy_echo);
+    xxhash_rust::xxh3::xxh3_64(&serde_json::to_vec(&body).unwrap_or_default())
+}
+
 /// `None` for a body that is no model request.
 pub(super) fn inspect(protocol: Protocol, body: &str) -> Option<Inspected> {
     let body: Json = serde_json::from_str(body).ok().filter(|body: &Json| body["background"] != true)?;
@@ -65,7 +89,9 @@ pub(super) fn inspect(protocol: Protocol, body: &str) -> Option<Inspected> {
     let tool_name = |tool: &Json| {
         [&tool["function"]["name"], &tool["name"], &tool["type"]].into_iter().find_map(Json::as_str).map(str::to_owned)
     };
-    Some(Inspected {
+    let cap =
+        ["max_tokens", "max_completion_tokens", "max_output_tokens"].into_iter().find_map(|name| body[name].as_u64());
+    let mut inspected = Inspected {
         model: body["model"].as_str()?.to_owned(),
         streams: body["stream"] == true,
         system: systems.map(text_in).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
@@ -77,7 +103,15 @@ pub(super) fn inspect(protocol: Protocol, body: &str) -> Option<Inspected> {
             .map(|last| text_in(&last["content"]))
             .filter(|text| !text.is_empty()),
         results,
-    })
+        gist: Gist::default(),
+    };
+    inspected.gist = Gist {
+        max_tokens: cap.and_then(|cap| cap.try_into().ok()),
+        system_tokens: tokens(&inspected.system),
+        tool_tokens: body.get("tools").map_or(0, |tools| tokens(&tools.to_string())),
+        digest: digest(protocol, body),
+    };
+    Some(inspected)
 }
 
 /// A request's system prompt, and its last message.
@@ -131,15 +165,4 @@ pub fn amend(protocol: Protocol, body: &str, amendment: Amendment) -> String {
         }
     }
     json.to_string()
-}
-
-pub fn output_cap(body: &str) -> Option<u32> {
-    #[derive(serde::Deserialize)]
-    struct Caps {
-        max_tokens: Option<u32>,
-        max_completion_tokens: Option<u32>,
-        max_output_tokens: Option<u32>,
-    }
-    let caps: Caps = serde_json::from_str(body).ok()?;
-    caps.max_tokens.or(caps.max_completion_tokens).or(caps.max_output_tokens)
 }

@@ -1,6 +1,7 @@
 //! The file tools. Every path is opened through cap-std, so none leads out of the working folder.
 
 use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -228,11 +229,17 @@ pub(super) fn work(folder: &Path, secrets: &Secrets, scopes: &[Scope], job: File
     }))
 }
 
-/// Puts a file back as it was, or removes it if it did not exist.
-pub fn restore(folder: &Path, path: &str, before: Option<&str>) -> Result<(), String> {
+/// Puts a file back as it was, or removes it if it did not exist. A person may have edited it, so a copy goes to `kept`.
+pub fn restore(folder: &Path, path: &str, before: Option<&str>, kept: &Path) -> Result<(), String> {
     let reach = Reach::new(folder, &[], true)?;
     let real = reach.resolve(path)?;
-    let restored = match (before, reach.bytes(&real)?) {
+    let (now, copy) = (reach.bytes(&real)?, kept.join(&real));
+    if let Some(bytes) = &now {
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(copy.parent().unwrap_or(kept));
+        made.and_then(|()| std::fs::write(&copy, bytes))
+            .map_err(|error| format!("cannot keep a copy of {path}: {error}"))?;
+    }
+    let restored = match (before, now) {
         (Some(text), _) => reach.write(&real, text),
         (None, Some(_)) => reach.dir.remove_file(&real),
         (None, None) => Ok(()),

@@ -66,6 +66,7 @@ pub enum Action {
 pub struct Situation {
     /// Commands reach a run, and the present is on the screen.
     pub steering: bool,
+    pub tapped: bool,
     pub paused: bool,
     pub playing: bool,
     pub in_the_past: bool,
@@ -126,8 +127,10 @@ pub const BINDINGS: &[Binding] = &[
         now.steering.then_some("step")
     }),
     bind(Action::Edit, "e", "Edit the selected prompt, system prompt or value", |now| now.steering.then_some("edit")),
-    bind(Action::Reroute, "r", "Reroute: choose the step that comes next", |now| now.steering.then_some("reroute")),
-    bind(Action::Fork, "f", "Fork from this moment", |now| (!now.steering).then_some("fork")),
+    bind(Action::Reroute, "r", "Reroute: choose the step that comes next", |now| {
+        (now.steering && !now.tapped).then_some("reroute")
+    }),
+    bind(Action::Fork, "f", "Fork from this moment", |now| (!now.steering && !now.tapped).then_some("fork")),
     bind(Action::Why, "w", "Why: who waits for what, what looks wrong, and the fixes", |_| Some("why")),
     bind(Action::Earlier, "←", "Look one step back in time", |_| Some("back")),
     bind(Action::Later, "→", "Look one step on in time", |now| now.in_the_past.then_some("on")),

@@ -287,6 +287,7 @@ impl App {
         let state = run.state();
         Situation {
             steering: run.is_live() && !run.is_in_the_past(),
+            tapped: state.is_tapped(),
             paused: state.control.pause.is_some() || state.count(Standing::Paused) > 0,
             playing: run.is_playing(),
             in_the_past: run.is_in_the_past(),

@@ -65,6 +65,7 @@ fn status_line(buffer: &mut Buffer, area: Rect, Scene { state, run, theme, .. }:
         Status::Held if state.count(Standing::Failed) > 0 => ("!", theme.bad),
         Status::Held => ("?", theme.warn),
         Status::Stopped => ("⊘", theme.muted),
+        Status::Finished if state.is_tapped() && state.result() != Some(&0.into()) => ("✗", theme.bad),
         Status::Finished => ("✓", theme.good),
     };
     let tags = [
@@ -82,7 +83,7 @@ fn status_line(buffer: &mut Buffer, area: Rect, Scene { state, run, theme, .. }:
     let budget = state.limit(&Who::Run, Limit::Cost).filter(|_| state.total.cost().is_some());
     let is_near = budget.is_some_and(|budget| state.total.usd >= budget * 0.8);
     let mut figures = vec![
-        span(format!("{} tokens   ", quantity(state.total.usage.total())), theme.muted),
+        span(format!("{} tokens   ", state.total.tokens_text()), theme.muted),
         span(format!("{}   ", text::clock(state.now.ms)), theme.muted),
         span(
             format!("{}{}", if state.total.cost().is_none() { "cost " } else { "" }, state.total.cost_text()),

@@ -378,7 +378,7 @@ impl App {
         {
             return Ok(open);
         }
-        let by_path = head.paths.reuse.as_ref().map(|reused| reused.recording.to_string_lossy().into_owned());
+        let by_path = head.paths.source.as_ref().map(|source| source.to_string_lossy().into_owned());
         let found = recording::locate(parent.as_deref().ok_or("this run is no fork, and has none open")?)
             .or_else(|why| recording::locate(&by_path.ok_or(why)?))?;
         self.runs.push(Watched::replay(found, false)?);

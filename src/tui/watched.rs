@@ -260,7 +260,7 @@ impl Watched {
     /// Sets or deletes a breakpoint for this screen alone, on a run that is not live.
     pub fn mark(&mut self, command: &Command, setup: &Setup) -> Verdict {
         let head = &self.timeline.head;
-        self.scratch.get_or_insert_with(|| Engine::new(head.blank(), setup.clone(), None, None)).command(0, command)
+        self.scratch.get_or_insert_with(|| Engine::new(head.blank(), setup.clone(), None)).command(0, command)
     }
 
     /// Moves to the nearest breakpoint or watched write, and says which. With none, it goes to that end of the run.

@@ -58,7 +58,10 @@ fn a_fork_asks_about_files_and_a_trial_writes_none() {
     );
     let asked = lab.cli("fork run.jsonl --at job", 2).err;
     assert!(asked.contains("old, new") && asked.contains("touch ran"), "{asked}");
-    lab.cli("fork run.jsonl --at job --restore-files -x pause", 3);
+    lab.write("new", "by hand");
+    let told = lab.cli("fork run.jsonl --at job --restore-files -x pause", 3).err;
+    let kept = told.lines().find_map(|line| line.split_once("restored is in ")).unwrap().1;
+    assert_eq!(lab.read(&format!("{kept}/new")), "by hand");
     std::fs::remove_file(lab.path("ran")).unwrap();
     assert_eq!(lab.cli("try run.jsonl --at job --repeat 2", 0).out.matches("\nok\n").count(), 3);
     lab.cli("try run.jsonl --at note", 3);
@@ -165,4 +168,79 @@ fn a_refused_command_line_saves_nothing() {
     let lab = Lab::new();
     lab.run(&chain(), "-x 'prompt a Begin' -x save -x 'reroute nowhere'", 2);
     assert_eq!((lab.read("swarm.yaml"), lab.path("run.jsonl").exists()), (chain(), false));
+}
+
+#[test]
+fn a_fork_and_its_forks_keep_their_free_replies_when_the_parent_has_gone() {
+    let lab = Lab::new();
+    lab.run(&chain(), "", 0);
+    lab.cli("fork run.jsonl --at b -x 'break votes' --record fork.jsonl", 3);
+    std::fs::remove_file(lab.path("run.jsonl")).unwrap();
+    lab.cli("fork fork.jsonl --at b", 0);
+    lab.cli("resume fork.jsonl", 0);
+    assert_eq!(lab.server.agents()[5..], ["second", "second", "fourth", "fourth"]);
+}
+
+#[test]
+fn offline_notices_other_input_and_a_missing_program() {
+    let (lab, text) = (Lab::new(), "steps:\n- { id: a, run: [cat], stdin: hello }\n- { id: b, value: 1 }");
+    lab.run(text, "", 0);
+    for (old, new, said) in [("hello", "bye", "+cat <<< bye"), ("run: [cat], stdin: hello", "value: 2", "never took")] {
+        lab.write("swarm.yaml", text.replace(old, new));
+        assert!(lab.cli("run swarm.yaml --reuse run.jsonl --offline", 1).err.contains(said), "{said}");
+    }
+}
+
+#[test]
+fn an_unchanged_run_replays_whatever_cache_fallback_or_cost_decided() {
+    let lab = Lab::new();
+    lab.server.responds(|request| match request.raw.contains(r#""model":"broken""#) {
+        true => Response::raw("400 Bad Request", "no"),
+        false => Response::Reply(says("ok")),
+    });
+    let steps = r#"steps:
+  - { id: twins, each: [1, 2], agent: keeper, prompt: same }
+  - { id: spare, agent: faller, prompt: go }
+  - { id: lap, agent: plain, prompt: "{{ visits.lap }}", next: [{ if: run.cost < 1.5, to: lap }] }"#;
+    let agents = [
+        "keeper cache: true",
+        "faller model: lab/broken, fallback: [lab/big]",
+        "plain model: lab/dear, max_tokens: 10",
+    ];
+    lab.run(&swarm(&agents, steps), "", 0);
+    let paid = lab.server.requests().len();
+    lab.cli("run swarm.yaml --reuse run.jsonl --offline", 0);
+    lab.cli("run swarm.yaml --reuse run.jsonl", 0);
+    assert_eq!(lab.server.requests().len(), paid);
+    lab.cli("try run.jsonl --at 'twins[1]' --repeat 2", 0);
+    assert_eq!(lab.server.agents()[paid..], ["keeper", "keeper"]);
+}
+
+#[test]
+fn a_trial_keeps_the_edits_of_its_stop_and_every_limit() {
+    let lab = Lab::new();
+    let solo = "solo model: lab/dear, max_tokens: 10, limits: { cost: 2.5 }";
+    lab.run(&swarm(&[solo], "steps: [{ id: job, agent: solo, prompt: go }]"), "-x 'break job'", 3);
+    lab.cli("resume run.jsonl -x 'system solo I am edited'", 0);
+    lab.cli("try run.jsonl --at job --repeat 50", 3);
+    let agents = lab.server.agents();
+    assert!(agents.len() < 20 && agents.iter().all(|agent| agent == "edited"), "{agents:?}");
+}
+
+#[test]
+fn print_and_points_take_paths_and_refuse_to_guess() {
+    let lab = Lab::new();
+    lab.write("inner.yaml", "steps: [{ id: deep, value: 5 }]");
+    let steps = "steps: [{ id: sub, swarm: inner.yaml }, { id: e, each: [1, 2], steps: [{ id: x, value: item * 10 }, { id: y, ask: hi }] }]";
+    lab.run(steps, "", 3);
+    assert!(lab.cli("ctl last print x", 2).err.contains("e[0]/x, e[1]/x"));
+    for (line, value) in [("e[1]/x + 1", "21\n"), ("sub/deep", "5\n"), ("sub / 2", "2.5\n")] {
+        assert_eq!(lab.cli(&format!("ctl last 'print {line}'"), 0).out, value);
+    }
+    assert!(lab.cli("try last --at inner.deep", 0).out.contains("sub/deep, as recorded"));
+}
+
+#[test]
+fn the_swarm_may_follow_a_bare_script_flag() {
+    assert!(Lab::new().cli("run --script vote -i question=why", 0).err.contains("scripted"));
 }

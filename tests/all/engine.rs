@@ -374,3 +374,25 @@ fn a_recording_grows_with_what_was_said() {
         assert!(sim.recording().len() < sim.requests[0].raw.len() * 4, "{document}: {}", sim.recording().len());
     }
 }
+
+#[test]
+fn skipping_a_held_turn_ends_a_team_that_goes_round_in_circles() {
+    let text = swarm(&["one", "two"], "limits: { visits: 3 }\nsteps: [{ id: t, team: [one, two], prompt: go }]");
+    let mut sim = Sim::run(&text, |request| {
+        match request.body["messages"].as_array().unwrap().last().unwrap()["role"] == "tool" {
+            true => says(""),
+            false => calls(&[("send", json!({ "to": "all", "text": "ping" }))]),
+        }
+    });
+    let fix = sim.findings()["ping_pong"].fix.clone();
+    sim.steer(&fix.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(sim.state().is_finished(), "{}", sim.why());
+}
+
+#[test]
+fn a_cost_limit_with_no_name_is_always_the_runs() {
+    let solo = "solo model: lab/dear, max_tokens: 10, limits: { cost: 0.5 }";
+    let mut sim = Sim::run(&swarm(&[solo], ONE), |_| says("ok"));
+    assert!(sim.command("limit cost 2").unwrap().contains("the run is 2; solo is held by its own"));
+    assert!(sim.requests.is_empty());
+}

@@ -123,6 +123,7 @@ fn each_bundled_swarm_runs_on_its_script_and_is_sound_at_every_moment() {
             "{name}"
         );
         assert!(lab.server.requests().is_empty() && lab.path("").read_dir().unwrap().next().is_none(), "{name}");
+        lab.cli(&format!("run {name} -i {input}=@../input --reuse ../run --offline"), 0);
         let timeline = swarm_tui::recording::Timeline::whole(
             swarm_tui::recording::Recording::open(&lab.home.path().join("run")).unwrap(),
         )

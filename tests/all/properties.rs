@@ -85,6 +85,16 @@ proptest! {
     }
 
     #[test]
+    fn a_run_replays_offline_whatever_its_timing_was(seed: u64) {
+        let (text, expected) = random::generate(seed);
+        let mut again = Sim::new(&text, |_| unreachable!());
+        again.engine.compare_with(Sim::new(&text, model(seed, false)).go().state().clone(), true);
+        let again = again.go();
+        prop_assert_eq!(again.result(), expected);
+        assert_the_recording_is_the_run(&again);
+    }
+
+    #[test]
     fn any_commands_leave_requests_valid_and_the_recording_true(seed: u64) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut sim = Sim::new(&random::generate(seed).0, model(seed, true)).begin();

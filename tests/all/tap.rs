@@ -140,5 +140,36 @@ fn a_tool_breakpoint_keeps_the_response_and_a_result_finds_its_call() {
 
 #[test]
 fn a_program_that_makes_no_call_is_told_what_to_check() {
-    assert!(Lab::new().cli("tap -- true", 0).err.contains("OPENAI_BASE_URL"));
+    let said = Lab::new().cli("tap -x 'break nobody' -x 'limit cost 1' -- true", 0).err;
+    assert!(
+        ["OPENAI_BASE_URL", "breakpoint 1 never applied", "`tokens` limit"].iter().all(|words| said.contains(words)),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_tool_loop_is_reused_however_its_client_echoes_a_reply() {
+    let lab = Lab::new();
+    let call = json!([{ "index": 0, "id": "c", "function": { "name": "look", "arguments": "{\"a\": 1}" } }]);
+    let cut_off = json!({ "choices": [{ "delta": { "tool_calls": call }, "finish_reason": "length" }] });
+    lab.server.responds(move |_| Response::raw(STREAM, &format!("data: {cut_off}\n\n")));
+    let next = |echo: Json| {
+        let mut body: Json = serde_json::from_str(&request("pilot", "go")).unwrap();
+        let result = json!({ "role": "tool", "tool_call_id": "c", "content": "seen" });
+        body["messages"].as_array_mut().unwrap().extend([echo, result]);
+        body.to_string()
+    };
+    let first = Tapped::start(&lab, "--record run.jsonl");
+    answer(first.ask("pilot", "go"));
+    let echo = json!({ "role": "assistant", "content": "", "refusal": null, "tool_calls": call });
+    answer(first.send("~/chat/completions", &next(echo)));
+    first.end();
+    let report = lab.cli("show last", 0).out;
+    assert!(report.contains("result:\n\n```\nseen") && report.contains("the program exited with 7"), "{report}");
+
+    let again = Tapped::start(&lab, "--reuse run.jsonl --offline");
+    assert!(answer(again.ask("pilot", "go")).contains(r#"{\"a\": 1}"#));
+    let echo = json!({ "tool_calls": call, "content": null, "role": "assistant" });
+    assert!(answer(again.send("~/chat/completions", &next(echo))).contains("200 OK"));
+    again.end();
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::support::lab::Lab;
-use crate::support::{KEY, calls, says, swarm};
+use crate::support::{calls, says, swarm};
 
 const ONE: &str = "steps: [{ id: only, agent: solo, prompt: go }]";
 

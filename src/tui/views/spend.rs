@@ -97,10 +97,8 @@ fn small(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pane) -> Opti
         .min(width.saturating_sub(15));
     let row = |index: usize| {
         let ((agent, size), spend) = (agents[index], spend_of(agents[index].0));
-        let figures = [
-            span(format!("{:>6}", quantity(spend.usage.total())), theme.muted),
-            plain(format!(" {:>8}", spend.cost_text())),
-        ];
+        let figures =
+            [span(format!("{:>6}", spend.tokens_text()), theme.muted), plain(format!(" {:>8}", spend.cost_text()))];
         let name = format!(
             "{} {}",
             pad(state.label(agent), name_width),

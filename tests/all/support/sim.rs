@@ -93,9 +93,9 @@ impl Sim {
 
     /// Takes over from a process that wrote these events.
     pub fn from_events(header: Header, records: &[Record], model: impl FnMut(&Request) -> Answer + 'static) -> Self {
-        let mut engine = Engine::new(fold(&header, records), setup(), None, None);
+        let mut engine = Engine::new(fold(&header, records), setup(), None);
         if !records.is_empty() && !engine.state().is_finished() {
-            engine.take_over(0, Paths::default(), false, None);
+            engine.take_over(0, Paths::default(), false);
         }
         let (now, records) = (engine.state().now.ms, records.to_vec());
         Self {
