@@ -8,7 +8,12 @@ use crate::lab::{Lab, median, steps};
 use crate::{mock, screen};
 
 pub fn recording(workload: &str) {
-    let lab = Lab::new(&mock::url(20, 0, "english"), "chat", 64, &steps(workload, 100_000));
+    // One request could not hold all of the fan-out's replies, so its last step goes.
+    let (deltas, steps) = match workload {
+   "chain" => (20, steps(workload, 100_000)),
+   _ => (200, "[{ id: parts, each: range(100000) | list, agent: worker, prompt: 'item {{ item }}' }, { id: count, value: parts | length }]".to_owned()),
+ };
+    let lab = Lab::new(&mock::url(deltas, 0, "english"), "chat", 64, &steps);
     println!("{workload}: recorded in {}, {:.0} MB", lab.cli("run swarm.yaml --record run"), lab.megabytes("run"));
     let middle = if workload == "chain" { "turn#50000" } else { "parts[50000]" };
     let fork = format!("fork run --at {middle} -x pause");

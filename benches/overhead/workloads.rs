@@ -137,17 +137,19 @@ fn client(url: &str) -> (std::net::TcpStream, String) {
 }
 
 pub fn tap() {
-    for (upstream, at_once) in [(mock::url(20, 0, "english"), 1), (mock::url(30, 100, "english"), 500)] {
-        let (lab, began) = (Lab::new(&upstream, "chat", 1, "[]"), Instant::now());
+    let (quick, slow) = (mock::url(20, 0, "english"), mock::url(30, 100, "english"));
+    for (upstream, at_once, apart_ms) in [(&quick, 1, 0), (&slow, 500, 2), (&slow, 500, 0)] {
+        let (lab, began) = (Lab::new(upstream, "chat", 1, "[]"), Instant::now());
         let program =
             "tap -- sh -c 'echo $OPENAI_BASE_URL > new; mv new address; until [ -e end ]; do sleep 0.2; done'";
-        let tap = lab.command(BINARY, program).env("OPENAI_BASE_URL", &upstream).spawn().unwrap();
+        let tap = lab.command(BINARY, program).env("OPENAI_BASE_URL", upstream).spawn().unwrap();
         while !lab.path("address").exists() {
             std::thread::sleep(Duration::from_millis(10));
         }
         let through = std::fs::read_to_string(lab.path("address")).unwrap();
         let typical = |url: &str| {
             let series = |_| {
+                std::thread::sleep(Duration::from_millis(apart_ms));
                 let (mut stream, path) = client(url);
                 std::thread::spawn(move || {
                     (0..if at_once == 1 { 1000 } else { 1 })
@@ -164,10 +166,10 @@ pub fn tap() {
             times.sort_by(f64::total_cmp);
             times[times.len() / 2]
         };
-        let (direct, tapped) = (typical(&upstream), typical(&through));
+        let (direct, tapped) = (typical(upstream), typical(&through));
         std::fs::write(lab.path("end"), "").unwrap();
         println!(
-            "{at_once:3} at once: first byte {direct:.3} ms direct, {tapped:.3} ms tapped  {}",
+            "{at_once:3} at once, started {apart_ms} ms apart: first byte {direct:.3} ms direct, {tapped:.3} ms tapped  {}",
             crate::lab::wait(tap, began)
         );
     }

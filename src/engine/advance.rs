@@ -288,7 +288,7 @@ impl Engine {
 
     pub(super) fn unknown_outcome(&self, task: TaskId, why: &str) -> Wait {
         let row = &self.state.tasks[task];
-        let what = row.input.as_deref().filter(|input| !input.is_empty()).unwrap_or(&row.name);
+        let what = row.input().filter(|input| !input.is_empty()).unwrap_or(&row.name);
         Wait::Unknown(format!("`{}` was cut off ({why}), so what it did is unknown", text::clip(what, 200)))
     }
 

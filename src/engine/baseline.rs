@@ -85,7 +85,9 @@ impl Engine {
             return Err(format!("the recording has a request from {path}, which this run never made"));
         }
         let reached_out = |task: &Task| {
-            matches!(task.kind, TaskKind::Run | TaskKind::Ask) && task.input.is_some() && task.end() == Some(&End::Done)
+            matches!(task.kind, TaskKind::Run | TaskKind::Ask)
+                && task.input().is_some()
+                && task.end() == Some(&End::Done)
         };
         if let Some((id, _)) = source.tasks.iter().find(|(id, task)| reached_out(task) && !repeated.contains(id)) {
             return Err(format!("the recording has the step {}, which this run never took", source.path(id)));
@@ -107,7 +109,7 @@ impl Engine {
             return Err(Wait::error(format!("the recording has no result for {path}")).into());
         };
         // A tool call's input is in a reply that came from the recording, unless a template of the file shaped it.
-        let was = recorded.input.as_deref().unwrap_or(input);
+        let was = recorded.input().unwrap_or(input);
         if was != input && (recorded.kind != TaskKind::Tool || !(was.is_empty() || input.is_empty())) {
             let changes = text::difference(was, input);
             return Err(Wait::error(format!("{path} differs from the recording:\n{changes}")).into());

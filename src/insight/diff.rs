@@ -22,7 +22,7 @@ fn facts(state: &State, task: TaskId) -> [(&'static str, String); 3] {
         .calls
         .first()
         .map(|call| text::outline(&state.texts.get(state.calls[*call].body)))
-        .or(row.input.as_deref().map(str::to_owned));
+        .or(row.input().map(str::to_owned));
     let outcome = row
         .value
         .as_ref()
@@ -39,7 +39,7 @@ fn is_same(a: (&State, TaskId), b: (&State, TaskId)) -> bool {
         let row = &state.tasks[task];
         (
             row.calls.first().map(|call| state.calls[*call].digest),
-            row.input.clone(),
+            row.input().map(str::to_owned),
             row.value.clone(),
             row.route.as_ref().map(|route| route.to.clone()),
         )

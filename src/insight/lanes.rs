@@ -1,6 +1,6 @@
 //! Tasks against time: their order as a tree, what each was doing when, and the critical path.
 
-use crate::run::{ROOT, Role, State, TaskId};
+use crate::run::{ROOT, Role, State, TaskId, TaskKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
@@ -17,6 +17,8 @@ pub struct Lane {
     pub depth: u16,
     /// Had it been quicker, the run would have been.
     pub critical: bool,
+    /// The task that holds its keys, which for a sub-swarm is the flow inside it, and how many there are.
+    pub keys: (TaskId, u32),
 }
 
 /// Stretches of a task's life in milliseconds. Later ones are drawn over earlier ones.
@@ -26,7 +28,7 @@ pub fn stretches(state: &State, task: TaskId) -> Vec<(u64, u64, Activity)> {
     let is_group = row.calls.is_empty() && row.group.as_ref().is_some_and(|group| group.last_child.is_some());
     let mut stretches = vec![(row.started.ms, end, if is_group { Activity::Inside } else { Activity::Waiting })];
     let ran = |task: &crate::run::Task| {
-        Some((task.ran_ms?, task.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms), Activity::Tool))
+        Some((task.ran_ms()?, task.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms), Activity::Tool))
     };
     stretches.extend(ran(row));
     for call in row.calls.iter().map(|call| &state.calls[*call]) {
@@ -49,6 +51,8 @@ pub fn lanes(state: &State) -> Vec<Lane> {
         started: u32,
         ended: u32,
         shown: bool,
+        is_sub_swarm: bool,
+        keys: u32,
     }
     let facts = state.tasks.iter().map(|(_, task)| Facts {
         sibling: task.previous_sibling,
@@ -56,17 +60,25 @@ pub fn lanes(state: &State) -> Vec<Lane> {
         started: task.started.event,
         ended: task.ended.as_ref().map_or(u32::MAX, |(at, _)| at.event),
         shown: !task.is_withdrawn() && task.role != Role::Body,
+        is_sub_swarm: task.kind == TaskKind::Swarm,
+        keys: task.keys().len() as u32,
     });
-    let facts: Vec<Facts> = facts.collect();
+    let facts = facts.fold(Vec::with_capacity(state.tasks.len()), |mut all, one| {
+        all.push(one);
+        all
+    });
     let of = |task: TaskId| facts[task.0 as usize];
-    let (mut lanes, mut pending) =
-        (Vec::with_capacity(facts.len()), vec![Lane { task: ROOT, depth: 0, critical: true }]);
+    let lane_of = |task: TaskId, depth: u16| {
+        let scope = of(task).last_child.filter(|_| of(task).is_sub_swarm).unwrap_or(task);
+        Lane { task, depth, critical: task == ROOT, keys: (scope, of(scope).keys) }
+    };
+    let (mut lanes, mut pending) = (Vec::with_capacity(facts.len()), vec![lane_of(ROOT, 0)]);
     while let Some(lane) = pending.pop() {
         let shown = of(lane.task).shown;
         lanes.extend(shown.then_some(lane));
         let first = pending.len();
         let children = std::iter::successors(of(lane.task).last_child, |child| of(*child).sibling);
-        pending.extend(children.map(|task| Lane { task, depth: lane.depth + u16::from(shown), critical: false }));
+        pending.extend(children.map(|task| lane_of(task, lane.depth + u16::from(shown))));
         if lane.critical {
             // Back from the child that ended last, each link is the one that ended last before it started.
             let mut by_end: Vec<usize> = (first..pending.len()).collect();

@@ -78,13 +78,12 @@ pub fn aftermath(state: &State, event: u32, files_are_here: bool) -> (Vec<(Name,
             || (task.kind == TaskKind::Tool
                 && !is_ours(&task.name)
                 && state.tool_call(*id).is_some_and(|call| call.scripted.is_none()));
-        let was_refused = matches!(task.wait(), Some(Wait::Approval(_))) || task.ran_ms.is_none();
+        let was_refused = matches!(task.wait(), Some(Wait::Approval(_))) || task.ran_ms().is_none();
         is_program && !was_refused && task.ended.as_ref().is_none_or(|(at, _)| at.event > event)
     });
-    let programs =
-        text::listing(ran.map(|(_, task)| {
-            text::clip(task.input.as_deref().filter(|line| !line.is_empty()).unwrap_or(&task.name), 100)
-        }));
+    let programs = text::listing(
+        ran.map(|(_, task)| text::clip(task.input().filter(|line| !line.is_empty()).unwrap_or(&task.name), 100)),
+    );
     let lines = [
         (!files.is_empty()).then(|| {
             format!(

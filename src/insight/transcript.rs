@@ -40,7 +40,7 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
         blocks.extend(
             given.filter(|version| state.versions[*version].writer == crate::run::Writer::Given).map(Block::Given),
         );
-        blocks.extend(task.input.as_ref().map(|_| Block::Input(id)));
+        blocks.extend(task.input().map(|_| Block::Input(id)));
     }
     let mut said = task
         .entries
@@ -187,7 +187,7 @@ impl Block {
         let made = match self {
             Self::Text(_) | Self::Thinking(_) | Self::Calling(_) => return self.read(state, |text| text.into()),
             Self::Prompt(text) => return state.texts.get(text),
-            Self::Input(task) => return state.tasks[task].input.clone().unwrap_or_default(),
+            Self::Input(task) => return state.tasks[task].input().unwrap_or_default().into(),
             Self::Title(id) => {
                 let task = &state.tasks[id];
                 let agent = task

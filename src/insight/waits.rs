@@ -61,10 +61,9 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
                 _ => format!("a reply from {}", call.model),
             }
         }
-        Some(Wait::Tool { .. }) => format!(
-            "`{}` to finish",
-            text::clip(row.input.as_deref().filter(|line| !line.is_empty()).unwrap_or(&row.name), 120)
-        ),
+        Some(Wait::Tool { .. }) => {
+            format!("`{}` to finish", text::clip(row.input().filter(|line| !line.is_empty()).unwrap_or(&row.name), 120))
+        }
         Some(Wait::Server(name)) => format!("MCP server `{name}` to start"),
         Some(Wait::Retry { until_ms }) => format!(
             "a retry in {}, after {}",

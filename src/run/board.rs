@@ -84,7 +84,7 @@ impl State {
     /// The agents whose work is in a task's value.
     pub fn authors(&self, task: TaskId) -> &[Name] {
         let task = &self.tasks[task];
-        if task.agent.is_some() { task.agent.as_slice() } else { &task.authors }
+        if task.agent.is_some() { task.agent.as_slice() } else { task.deed.as_ref().map_or(&[], |deed| &deed.authors) }
     }
 
     pub(super) fn authors_of(&self, read: &[VersionId]) -> Arc<[Name]> {

@@ -53,7 +53,8 @@ impl State {
                 self.set_wait(*task, Some(Wait::Tool { repeatable: *repeatable }))?;
                 self.note_reads(*task, read)?;
                 self.use_step(*task);
-                (self.tasks[*task].input, self.tasks[*task].ran_ms) = (Some(input.clone()), Some(self.now.ms));
+                let deed = self.tasks[*task].deed_mut();
+                (deed.input, deed.ran_ms) = (Some(input.clone()), Some(self.now.ms));
             }
             Event::FileSaved { task, path, before } => {
                 let before = before.as_ref().map(|text| self.texts.add(text)).transpose()?;
@@ -108,7 +109,8 @@ impl State {
         }
         if let Some(Wait::Question { text, .. } | Wait::Approval(text)) = &wait {
             let task = self.tasks.known(task)?;
-            (self.tasks[task].begun, self.tasks[task].input) = (true, Some(text.as_str().into()));
+            self.tasks[task].begun = true;
+            self.tasks[task].deed_mut().input = Some(text.as_str().into());
         }
         let (now, after) = (self.now.ms, wait.as_ref().map(Wait::standing));
         let work = self.work_mut(task)?;

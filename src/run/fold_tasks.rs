@@ -21,7 +21,7 @@ impl Task {
             parent: Some(start.parent),
             previous_sibling: None,
             previous_turn: None,
-            ran_ms: None,
+
             kind: start.kind,
             role: start.role,
             step: start.step.clone().or_else(|| is_step.then(|| name.clone())),
@@ -33,10 +33,9 @@ impl Task {
             ended: None,
             value: None,
             read: start.read[..].into(),
-            authors: Arc::default(),
             entries: Default::default(),
             calls: Default::default(),
-            input: None,
+            deed: None,
             route: None,
             group: None,
             work: Some(Box::new(Work { since_ms: now.ms, clock, scope: start.scope.clone(), ..Work::default() })),
@@ -140,7 +139,13 @@ impl State {
             }
             return Ok(());
         };
-        self.write(id, &item_name, parts[index as usize].clone(), Writer::Given, self.tasks[group].authors.clone());
+        self.write(
+            id,
+            &item_name,
+            parts[index as usize].clone(),
+            Writer::Given,
+            self.tasks[group].deed.as_ref().map(|deed| deed.authors.clone()).unwrap_or_default(),
+        );
         if has_order {
             let result = |(place, task): &(usize, TaskId)| {
                 let id = value::printed(&parts[*place].get_attr("id").unwrap_or_default()).into_owned();
@@ -201,7 +206,7 @@ impl State {
             ended: 0,
             parked: 0,
         };
-        self.tasks[task].authors = self.authors_of(read);
+        self.tasks[task].deed_mut().authors = self.authors_of(read);
         self.tasks[task].group_mut().plan = Some(Box::new(plan));
         Ok(())
     }
@@ -252,8 +257,9 @@ impl State {
         let value = self.stored(id, stored)?;
         if end.has_value() {
             self.note_reads(id, read)?;
-            self.tasks[id].authors = match stored {
-                _ if self.tasks[id].agent.is_some() => Arc::default(),
+        }
+        if end.has_value() && self.tasks[id].agent.is_none() {
+            self.tasks[id].deed_mut().authors = match stored {
                 Some(Stored::Of(other)) => self.authors(*other).into(),
                 Some(Stored::Parts) => union(self.children(id).map(|part| self.authors(part))),
                 _ if self.tasks[id].kind == TaskKind::Ask => [super::PERSON.into()].into(),

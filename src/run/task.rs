@@ -292,6 +292,15 @@ pub struct Work {
     pub parked: bool,
 }
 
+/// What only a task that is no agent's turn has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Deed {
+    /// The agents whose work is in its value.
+    pub authors: Arc<[Name]>,
+    pub input: Option<Arc<str>>,
+    pub ran_ms: Option<u64>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub parent: Option<TaskId>,
@@ -311,14 +320,9 @@ pub struct Task {
     pub ended: Option<(Moment, End)>,
     pub value: Option<Value>,
     pub read: SmallVec<[VersionId; 4]>,
-    /// For a task that is no agent's, the agents whose work is in its value.
-    pub authors: Arc<[Name]>,
     pub entries: SmallVec<[Entry; 2]>,
     pub calls: SmallVec<[CallId; 4]>,
-    /// The command that it ran, or the question that it asked.
-    pub input: Option<Arc<str>>,
-    /// When its program or tool was last started.
-    pub ran_ms: Option<u64>,
+    pub(super) deed: Option<Box<Deed>>,
     pub route: Option<Box<RouteTaken>>,
     pub group: Option<Box<Group>>,
     pub work: Option<Box<Work>>,
@@ -331,6 +335,16 @@ impl Task {
 
     pub fn end(&self) -> Option<&End> {
         self.ended.as_ref().map(|(_, end)| end)
+    }
+
+    /// The command that it ran, or the question that it asked.
+    pub fn input(&self) -> Option<&str> {
+        self.deed.as_ref()?.input.as_deref()
+    }
+
+    /// When its program or tool was last started.
+    pub fn ran_ms(&self) -> Option<u64> {
+        self.deed.as_ref()?.ran_ms
     }
 
     pub fn plan(&self) -> Option<&Plan> {
@@ -360,6 +374,10 @@ impl Task {
 
     pub fn is_delegate(&self) -> bool {
         self.kind == TaskKind::Agent && matches!(self.role, Role::Answer(..))
+    }
+
+    pub(super) fn deed_mut(&mut self) -> &mut Deed {
+        self.deed.get_or_insert_default()
     }
 
     pub(super) fn group_mut(&mut self) -> &mut Group {

@@ -230,14 +230,14 @@ fn a_trial_keeps_the_edits_of_its_stop_and_every_limit() {
 #[test]
 fn print_and_points_take_paths_and_refuse_to_guess() {
     let lab = Lab::new();
-    lab.write("inner.yaml", "steps: [{ id: deep, value: 5 }]");
+    lab.write("inner.yaml", "steps: [{ id: e, value: 5 }]");
     let steps = "steps: [{ id: sub, swarm: inner.yaml }, { id: e, each: [1, 2], steps: [{ id: x, value: item * 10 }, { id: y, ask: hi }] }]";
     lab.run(steps, "", 3);
     assert!(lab.cli("ctl last print x", 2).err.contains("e[0]/x, e[1]/x"));
-    for (line, value) in [("e[1]/x + 1", "21\n"), ("sub/deep", "5\n"), ("sub / 2", "2.5\n")] {
+    for (line, value) in [("e[1]/x + 1", "21\n"), ("sub/e", "5\n"), ("sub / 2", "2.5\n")] {
         assert_eq!(lab.cli(&format!("ctl last 'print {line}'"), 0).out, value);
     }
-    assert!(lab.cli("try last --at inner.deep", 0).out.contains("sub/deep, as recorded"));
+    assert!(lab.cli("try last --at inner.e", 0).out.contains("sub/e, as recorded"));
 }
 
 #[test]

@@ -20,7 +20,7 @@ const MOST_OPEN_SCOPES: usize = 6;
 enum Entry {
     Scope(TaskId, u16),
     /// A scope and the place of a key in it, so that the entry stays right as the key is written again.
-    Key(TaskId, usize, u16),
+    Key(TaskId, u32, u16),
 }
 
 #[derive(Default)]
@@ -29,14 +29,15 @@ pub struct Board {
     history: Cached<String>,
 }
 
-fn entries(state: &State, scopes: impl Iterator<Item = (TaskId, u16)>) -> Vec<Entry> {
-    let keys = |scope: TaskId, depth: u16| {
-        (0..state.tasks[scope].keys().len()).map(move |index| Entry::Key(scope, index, depth))
-    };
-    let inner = scopes
-        .filter(|(scope, _)| !state.tasks[*scope].keys().is_empty())
-        .flat_map(|(scope, depth)| [Entry::Scope(scope, depth)].into_iter().chain(keys(scope, depth + 1)));
-    keys(ROOT, 0).chain(inner).collect()
+/// The main flow's keys, then those of each scope, which comes with how many it has and its depth.
+fn entries(state: &State, scopes: impl Iterator<Item = ((TaskId, u32), u16)>) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    entries.extend((0..state.tasks[ROOT].keys().len() as u32).map(|index| Entry::Key(ROOT, index, 0)));
+    for ((scope, keys), depth) in scopes.filter(|((_, keys), _)| *keys > 0) {
+        entries.push(Entry::Scope(scope, depth));
+        entries.extend((0..keys).map(|index| Entry::Key(scope, index, depth + 1)));
+    }
+    entries
 }
 
 fn key_row(scene: &Scene, id: VersionId, depth: u16, key_width: usize, width: usize) -> Row {
@@ -84,15 +85,14 @@ impl Board {
         );
         let few;
         let entries = if pane.is_whole {
-            // A sub-swarm's keys are those of the flow inside it, which has no lane of its own.
-            let body = |task: TaskId| state.children(task).next().filter(|_| state.tasks[task].kind == TaskKind::Swarm);
-            let scopes = lanes
-                .iter()
-                .flat_map(|lane| [lane.task].into_iter().chain(body(lane.task)).map(|scope| (scope, lane.depth)));
-            self.entries.get(scene.key, scene.stale, || entries(state, scopes))
+            self.entries
+                .get(scene.key, scene.stale, || entries(state, lanes.iter().map(|lane| (lane.keys, lane.depth))))
         } else {
             let flows = state.open.iter().skip(1).take(200).filter(|task| state.tasks[**task].kind == TaskKind::Flow);
-            few = entries(state, flows.take(MOST_OPEN_SCOPES).map(|task| (*task, 0)));
+            few = entries(
+                state,
+                flows.take(MOST_OPEN_SCOPES).map(|task| ((*task, state.tasks[*task].keys().len() as u32), 0)),
+            );
             &few
         };
         let width = usize::from(inside.width);
@@ -106,7 +106,7 @@ impl Board {
             ]
             .into(),
             Entry::Key(scope, index, depth) => {
-                key_row(scene, state.tasks[scope].keys()[index].1, depth, key_width, width)
+                key_row(scene, state.tasks[scope].keys()[index as usize].1, depth, key_width, width)
             }
         };
         if entries.is_empty() {
@@ -119,7 +119,7 @@ impl Board {
         }
         let selected = pane.list(buffer, inside, scene, entries.len(), row).map(|index| match entries[index] {
             Entry::Scope(task, _) => Subject::Task(task),
-            Entry::Key(scope, index, _) => Subject::Version(state.tasks[scope].keys()[index].1),
+            Entry::Key(scope, index, _) => Subject::Version(state.tasks[scope].keys()[index as usize].1),
         });
         // Room that the small pane has to spare shows the selected value, or the latest, in full.
         let newest = state.versions.iter().next_back().map(|(id, _)| id);

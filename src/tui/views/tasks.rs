@@ -73,7 +73,7 @@ fn details(scene: &Scene, id: TaskId, area: Rect) -> Vec<Row> {
             &state
                 .tool_call(id)
                 .map(|call| call.input.to_string())
-                .or(task.input.as_deref().map(String::from))
+                .or(task.input().map(String::from))
                 .unwrap_or_default(),
         ),
     );
