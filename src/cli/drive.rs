@@ -80,7 +80,8 @@ impl Driving {
         let mut progress = Progress::new(state);
         session.observer = Some(Box::new(move |state, records| progress.note(state, records)));
         session.stays = self.wait;
-        conclude(&session.run(), &path)
+        // The process is about to end, and freeing a large run piece by piece takes a while.
+        conclude(&std::mem::ManuallyDrop::new(session.run()), &path)
     }
 }
 

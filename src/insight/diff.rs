@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthChar;
 
 use super::transcript;
 use crate::run::{ROOT, State, TaskId};
-use crate::swarm::value;
+use crate::swarm::{Value, value};
 use crate::text;
 
 /// How many differing tasks are spelt out.
@@ -134,13 +134,14 @@ pub fn diff(a: &State, b: &State, width: Option<usize>) -> String {
     }
     let keys: IndexSet<_> = [a, b].iter().flat_map(|state| state.tasks[ROOT].keys()).map(|(key, _)| key).collect();
     for key in keys {
-        let held = |state: &State| {
-            state.tasks[ROOT]
-                .key(key)
-                .map_or("(not written)".to_owned(), |id| value::pretty(&state.versions[id].value).into_owned())
+        let [left, right] = [a, b].map(|state| state.tasks[ROOT].key(key).map(|id| &state.versions[id].value));
+        let glimpse = |held: Option<&Value>| held.map_or("(not written)".to_owned(), |held| value::preview(held, 2000));
+        let changes = match left.zip(right) {
+            _ if left == right => continue,
+            Some((left, right)) => compare(&value::pretty(left), &value::pretty(right)),
+            None => compare(&glimpse(left), &glimpse(right)),
         };
-        let (left, right) = (held(a), held(b));
-        out.extend((left != right).then(|| format!("\n== blackboard: {key}\n{}", compare(&left, &right))));
+        let _ = write!(out, "\n== blackboard: {key}\n{changes}");
     }
     let spend = |state: &State| {
         let (total, took) = (&state.total, text::span(state.now.ms));

@@ -15,6 +15,7 @@ use super::{Position, Recording};
 use crate::run::{Header, Record, State};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
+const LARGE_WRITE: usize = 1 << 20;
 
 /// Syncs a recording from any thread.
 #[derive(Clone)]
@@ -127,7 +128,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Hands events to the operating system in one write.
+    /// Hands events to the operating system, in one write unless they are many.
     pub fn append(&mut self, records: &[Record]) -> Result<(), String> {
         let (mut lines, mut input_start) = (std::mem::take(&mut self.lines), 0);
         lines.clear();
@@ -136,6 +137,10 @@ impl Writer {
             lines.push(b'\n');
             if lines.len() - input_start > super::reader::LONGEST_INPUT {
                 return Err(self.failed("one moment of the run is too large to be read back"));
+            }
+            if !record.more && lines.len() > LARGE_WRITE {
+                self.write(&lines)?;
+                lines.clear();
             }
             input_start = if record.more { input_start } else { lines.len() };
         }

@@ -301,8 +301,7 @@ pub fn fork(parent: &Recording, fork: Fork, setup: Setup) -> Result<(Session, St
     if !fork.fresh {
         engine.take_replies(&whole, point.event);
     }
-    // Freeing a large run piece by piece takes a while.
-    std::thread::spawn(move || drop(whole));
+
     let files = if fork.files == Files::Restore { files } else { Vec::new() };
     let kept = crate::config::data_folder()?.join("replaced").join(&header.id);
     if !files.is_empty() {
