@@ -32,8 +32,10 @@ pub fn read_text(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > LARGEST {
         return Err(format!("{} is over the limit of {} MiB", path.display(), LARGEST >> 20));
     }
-    let text = std::str::from_utf8(&bytes).map_err(|error| {
-        let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+    // UTF-16 with no mark is valid UTF-8, but for its NULs.
+    let text = std::str::from_utf8(&bytes).map_err(|error| error.valid_up_to());
+    let text = text.and_then(|text| text.find('\0').map_or(Ok(text), Err)).map_err(|good| {
+        let line = 1 + memchr::memchr_iter(b'\n', &bytes[..good]).count();
         format!("{}:{line}: this line is not UTF-8; save the file as UTF-8", path.display())
     })?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
@@ -56,8 +58,11 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(file: &str, text: &str) -> Res
     toml::from_str(text).map_err(|error| {
         let number = line_of(text, error.span().map_or(0, |span| span.start));
         let line = text.lines().nth(number - 1).unwrap_or_default();
-        let hint = lookalike(line).map(|hint| format!("; {hint}")).unwrap_or_default();
-        format!("{file}:{number}: {}{hint}\n    {line}", error.message().trim())
+        let hint =
+            lookalike(line).map(|hint| format!("; {}", hint.replace("`:` and a space", "`=`"))).unwrap_or_default();
+        // Such a line may hold a key that was pasted in the wrong place.
+        let shown = if line.to_lowercase().contains("key") { String::new() } else { format!("\n    {line}") };
+        format!("{file}:{number}: {}{hint}{shown}", error.message().trim())
     })
 }
 

@@ -105,6 +105,16 @@ impl Overrides {
         let own = self.protocol.zip(self.base_url.as_ref()).map(|(protocol, url)| provider(name, protocol, url));
         let base = built_in.or(own).ok_or_else(|| format!("provider `{name}` needs `protocol` and `base_url`"))?;
         self.base_url.as_deref().map(address).transpose()?;
+        let is_a_name = |name: &String| {
+            name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && (name.len() < 32 || *name == name.to_uppercase())
+        };
+        if !self.key_env.iter().all(is_a_name) {
+            return Err(
+                "`key_env` is the name of a variable, such as LAB_KEY; the key itself goes in that variable or in .env"
+                    .to_owned(),
+            );
+        }
         Ok(Provider {
             protocol: self.protocol.unwrap_or(base.protocol),
             url_env: base.url_env.filter(|_| self.base_url.is_none()),

@@ -26,6 +26,8 @@ impl Secrets {
     }
 
     pub fn add(&mut self, key: &str) {
+        // Quotes that were meant for a shell are no part of what a server echoes.
+        let key = key.trim_matches(['"', '\'']);
         if key.len() >= SHORTEST && !self.keys.iter().any(|known| known == key) {
             self.keys.push(key.to_owned());
             self.keys.sort_by_key(|key| std::cmp::Reverse(key.len()));

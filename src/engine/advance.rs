@@ -235,7 +235,7 @@ impl Engine {
     pub(super) fn finish_with(&mut self, task: TaskId, value: &Value, read: Vec<VersionId>) -> Progress {
         // A stored text takes its number from its event, so nothing may be packed for an end that is then refused.
         if let Some(Write::Append(_)) = self.write_of(task, &End::Done) {
-            return self.finish(task, End::Done, Some(Stored::Value(value.clone())), read);
+            return self.finish(task, End::Done, Some(Stored::Value(self.blanked(value))), read);
         }
         let stored = self.store(value);
         self.finish(task, End::Done, Some(stored), read)
@@ -256,16 +256,30 @@ impl Engine {
         self.ready.extend(self.state.tasks[task].parent);
     }
 
+    /// Keys are blanked as text comes in, but a template or a JSON escape can put one together again.
+    fn blanked(&self, value: &Value) -> Value {
+        if !self.setup.secrets.appear_in(&value::printed(value)) {
+            return value.clone();
+        }
+        let mut json = value::to_json(value);
+        self.setup.secrets.blank_json(&mut json);
+        value::from_json(&json)
+    }
+
     /// How to record a value. The very next event that carries a text must carry this.
     pub(super) fn store(&mut self, value: &Value) -> Stored {
+        let value = &self.blanked(value);
         let text = value::printed(value);
         if text.len() < WORTH_PACKING || text.len() > crate::run::LONGEST_TEXT {
             return Stored::Value(value.clone());
         }
         let text: Arc<str> = value.to_str().filter(|_| value.as_str().is_some()).unwrap_or_else(|| text.into());
         let texts = &self.state.texts;
-        let packed =
-            if texts.may_keep(text.len()) { self.packer.pack(texts, &text, &[]) } else { Packed::Literal(text) };
+        let packed = if texts.may_keep(&text, value.as_str().is_none()) {
+            self.packer.pack(texts, &text, &[])
+        } else {
+            Packed::Literal(text)
+        };
         if value.as_str().is_some() { Stored::Text(packed) } else { Stored::Json(packed) }
     }
 

@@ -64,7 +64,7 @@ impl Engine {
         let replies = self.work(task)?.replies;
         let Some(baseline) = self.baseline.as_mut().filter(|baseline| !baseline.has_differed) else { return Ok(()) };
         let path = self.state.path(task);
-        let message = baseline.difference(&path, replies, &draft.body);
+        let message = self.setup.secrets.blanked(&baseline.difference(&path, replies, &draft.body)).into_owned();
         if !baseline.offline {
             baseline.has_differed = true;
             self.emit(Event::Warned { message });
@@ -94,7 +94,8 @@ impl Engine {
         }
         let result = result.cloned().unwrap_or_else(value::null);
         if value::to_json(recorded) != value::to_json(&result) {
-            let changes = text::difference(&value::pretty(recorded), &value::pretty(&result));
+            let changes =
+                text::difference(&self.setup.secrets.blanked(&value::pretty(recorded)), &value::pretty(&result));
             return Err(format!("the result differs from the recording:\n{changes}"));
         }
         Ok(())

@@ -45,6 +45,26 @@ impl Engine {
         verdict
     }
 
+    /// Pauses the run while its process is suspended, so that no deadline counts that time. False if it was paused already.
+    pub fn suspend(&mut self, now_ms: u64) -> bool {
+        self.state.control.pause.is_none() && self.command(now_ms, &Command::new(Verb::Pause, None, "")).is_ok()
+    }
+
+    /// Ends that pause, and no other.
+    pub fn wake(&mut self, now_ms: u64) {
+        let paused = self.state.control.paused.clone();
+        let _ = self.attempt(now_ms, |engine| {
+            engine.record(&Command::new(Verb::Continue, None, ""), Change::Continue(Who::Run));
+            for who in &paused {
+                engine.record(
+                    &Command::new(Verb::Pause, Some(&engine.state.name_of(who)), ""),
+                    Change::Pause(who.clone()),
+                );
+            }
+            Ok(String::new())
+        });
+    }
+
     pub(super) fn record(&mut self, command: &Command, change: Change) {
         self.emit(Event::Commanded { line: text::clip(&command.to_string(), 200), change: Box::new(change) });
     }

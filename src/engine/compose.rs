@@ -210,6 +210,7 @@ impl Setup {
             && let Some(prompt) = opening(state, task)?
         {
             let mut text = prompt.text();
+            self.secrets.blank(&mut text);
             if text.trim().is_empty() {
                 return Err("its prompt is empty".to_owned());
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::compose::Draft;
+use crate::config::Secrets;
 use crate::run::{Bill, Call, CallId, Effect, End, Event, Offer, OfferId, Reply, Reservation, State, TaskId, Wait};
 use crate::swarm::Value;
 use crate::text::Name;
@@ -46,6 +47,20 @@ fn offer_of(source: &State, id: CallId, call: &Call) -> Option<Arc<Offer>> {
         reply,
         bill: call.bill,
     }))
+}
+
+/// The other recording may hold a key that was not known when it was made.
+fn blanked(offer: Arc<Offer>, secrets: &Secrets) -> Arc<Offer> {
+    let Reply { text, thinking, tools, native, .. } = &*offer.reply;
+    let data = tools.iter().map(|call| &call.input).chain(native.as_deref()).map(ToString::to_string);
+    if !([text, thinking].iter().any(|said| secrets.appear_in(said))
+        || data.into_iter().any(|json| secrets.appear_in(&json)))
+    {
+        return offer;
+    }
+    let mut json = serde_json::json!(offer.reply);
+    secrets.blank_json(&mut json);
+    Arc::new(Offer { reply: serde_json::from_value(json).unwrap_or_default(), ..Offer::clone(&offer) })
 }
 
 /// The bill of a free answer that first came with `first`.
@@ -93,7 +108,8 @@ impl Engine {
         // A fork of a fork is owed what its parent was, but a run must be compared with what really happened.
         let handed_down = source.unused_offers().filter(|_| self.state.forked_at.is_some());
         let offers = own.chain(handed_down.map(|(_, offer)| offer.clone()));
-        let offers: Vec<_> = offers.filter(|offer| !self.is_at_the_fork(&offer.path)).collect();
+        let offers = offers.filter(|offer| !self.is_at_the_fork(&offer.path));
+        let offers: Vec<_> = offers.map(|offer| blanked(offer, &self.setup.secrets)).collect();
         for (number, offer) in (1_usize..).zip(offers) {
             self.reuse.add(self.state.offers.next_id(), &offer);
             self.emit(Event::Offered(offer));

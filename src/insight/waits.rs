@@ -86,6 +86,12 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
         {
             waiting_for(state, flow)
         }
+        None if row.open_children() == 0 && state.stopped => {
+            format!(
+                "the run to be resumed{}",
+                last_fault().map(|why| format!("; its last call ended: {why}")).unwrap_or_default()
+            )
+        }
         None if row.open_children() == 0 => "its turn to go on".to_owned(),
         None => {
             let children = match row.open_children() {
@@ -150,11 +156,12 @@ pub fn causes(state: &State) -> Vec<TaskId> {
     let rank = |task: &TaskId| {
         let work = state.tasks[*task].work.as_ref()?;
         let order = [Standing::Failed, Standing::Held, Standing::Paused, Standing::Busy, Standing::Queued];
-        Some((
-            order.iter().position(|standing| Some(*standing) == work.wait.as_ref().map(Wait::standing))?,
-            work.since_ms,
-            *task,
-        ))
+        let place = match &work.wait {
+            Some(wait) => order.iter().position(|standing| *standing == wait.standing())?,
+            None if state.stopped && *task != ROOT && state.tasks[*task].open_children() == 0 => order.len(),
+            None => return None,
+        };
+        Some((place, work.since_ms, *task))
     };
     let mut ranked: Vec<_> = state.open.iter().filter_map(rank).collect();
     ranked.sort_unstable();
@@ -191,6 +198,7 @@ pub fn headline(state: &State, live: bool, first_cause: Option<TaskId>) -> Strin
     };
     match state.control.pause.filter(|_| status == Status::Paused) {
         Some(Pause::Breakpoint(number) | Pause::Watch(number)) => format!("paused{detail} · breakpoint {number}"),
+        _ if status == Status::Held && state.control.pause.is_some() => format!("held{detail} · paused too"),
         _ => format!("{}{detail}", status.word()),
     }
 }

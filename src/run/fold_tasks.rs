@@ -217,9 +217,9 @@ impl State {
         let value_of = |state: &Self, task: TaskId| state.tasks[task].value.clone();
         Ok(match stored {
             Stored::Value(value) => value.clone(),
-            Stored::Text(text) => Value::from(self.texts.keep(text)?),
+            Stored::Text(text) => Value::from(self.texts.keep(text, false)?),
             Stored::Json(text) => {
-                serde_json::from_str(&self.texts.keep(text)?).map_err(|error| Damage(error.to_string()))?
+                serde_json::from_str(&self.texts.keep(text, true)?).map_err(|error| Damage(error.to_string()))?
             }
             Stored::Reply => {
                 let reply = self.tasks[task].calls.last().and_then(|call| self.calls[*call].reply.as_ref());

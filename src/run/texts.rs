@@ -55,8 +55,8 @@ macro_rules! string_or_list {
                     }
 
                     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<$kind, A::Error> {
-                        let $list = Deserialize::deserialize(serde::de::value::SeqAccessDeserializer::new(items))?;
-                        Ok($from_list)
+                        let $list = items;
+                        $from_list
                     }
                 }
 
@@ -66,8 +66,15 @@ macro_rules! string_or_list {
     };
 }
 
-string_or_list!(Piece, parts => { let (text, start, length) = parts; Piece::Earlier(text, start, length) });
-string_or_list!(Packed, pieces => Packed::Pieces(pieces));
+string_or_list!(Piece, parts => {
+    let (text, start, length) = Deserialize::deserialize(serde::de::value::SeqAccessDeserializer::new(parts))?;
+    Ok(Piece::Earlier(text, start, length))
+});
+string_or_list!(Packed, list => {
+    let mut list = list;
+    let pieces: Vec<Piece> = std::iter::from_fn(|| list.next_element().transpose()).take(MOST_STEPS).collect::<Result<_, _>>()?;
+    if pieces.len() < MOST_STEPS { Ok(Packed::Pieces(pieces.into())) } else { Err(Error::custom("a text has too many pieces")) }
+});
 
 /// A stretch of a text: where it ends, and where its bytes start in another text or, for the text's own id, in its literal.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,6 +106,11 @@ impl Stored {
     fn beginning(&self, place: usize) -> usize {
         place.checked_sub(1).map_or(0, |before| self.stretches[before].end as usize)
     }
+}
+
+/// About the memory that a value takes once its text is read.
+fn weight(text: &str, is_json: bool) -> usize {
+    text.len() + if is_json { 64 * memchr::memchr3_iter(b'[', b'{', b',', text.as_bytes()).count() } else { 0 }
 }
 
 /// Every text of a run, numbered in the order of the events that carry one.
@@ -155,21 +167,22 @@ impl Texts {
         Ok(Stored { literal, stretches: stretches.into() })
     }
 
-    /// Whether a value of this length may still be stored by reference, which costs a reader memory that the file does not show.
-    pub fn may_keep(&self, length: usize) -> bool {
-        self.kept_bytes + length <= (256 << 20) + 8 * self.literal_bytes
+    /// Whether a value with this text may still be stored by reference, which costs a reader memory that the file does not show.
+    pub fn may_keep(&self, text: &str, is_json: bool) -> bool {
+        self.kept_bytes + weight(text, is_json) <= (128 << 20) + 16 * self.literal_bytes
     }
 
     /// Adds a text and expands it for good.
-    pub(super) fn keep(&mut self, packed: &Packed) -> Result<Arc<str>, Damage> {
+    pub(super) fn keep(&mut self, packed: &Packed, is_json: bool) -> Result<Arc<str>, Damage> {
         let id = self.add(packed)?;
+        let text = self.get(id);
         if let Packed::Pieces(_) = packed {
-            if !self.may_keep(self.length(id)) {
+            if !self.may_keep(&text, is_json) {
                 return Err(Damage("values expand to far more than the recording holds".to_owned()));
             }
-            self.kept_bytes += self.length(id);
+            self.kept_bytes += weight(&text, is_json);
         }
-        Ok(self.get(id))
+        Ok(text)
     }
 
     pub fn length(&self, id: TextId) -> usize {

@@ -16,6 +16,7 @@ use crate::recording::Recording;
 use crate::run::Command;
 
 const LONGEST_REQUEST: u64 = 64 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
 
 fn address(recording: &File) -> Result<PathBuf, String> {
     let owner = rustix::process::geteuid().as_raw();
@@ -76,6 +77,8 @@ async fn attend(mut stream: tokio::net::UnixStream, handle: Handle) -> std::io::
     tokio::io::BufReader::new((&mut stream).take(LONGEST_REQUEST)).read_line(&mut line).await?;
     let mut stream = stream.into_std()?;
     match serde_json::from_str(&line)? {
+        // Its sender gave up while this process was suspended.
+        Some(_) if stream.read(&mut [0]).is_ok_and(|length| length == 0) => {}
         Some(command) => {
             // Written by the session itself, so that the verdict is out before the process can end.
             let answer =
@@ -110,7 +113,9 @@ fn connect(recording: &Recording, request: Option<&Command>) -> Result<UnixStrea
 /// Returns once the command has been applied.
 pub fn send(recording: &Recording, command: &Command) -> Verdict {
     let mut line = String::new();
-    BufReader::new(connect(recording, Some(command))?).read_line(&mut line).map_err(|error| error.to_string())?;
+    let stream = connect(recording, Some(command))?;
+    let answered = stream.set_read_timeout(Some(PATIENCE)).and_then(|()| BufReader::new(stream).read_line(&mut line));
+    answered.map_err(|error| format!("the run did not answer, and may be suspended: {error}"))?;
     serde_json::from_str(&line).unwrap_or_else(|_| Err("the run ended before it answered".to_owned()))
 }
 

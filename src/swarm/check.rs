@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::template::is_built_in;
+use super::jinja::is_built_in;
 use super::{Kind, Mistake, Place, Program, Sources, Step, Swarm, Template, Tool};
 use crate::text::{self, Name};
 

@@ -1,11 +1,15 @@
 //! The filters that swarm files add to Jinja, and the built-in ones that must print as JSON does.
 
+use std::sync::{Arc, LazyLock};
+
 use indexmap::IndexMap;
-use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, Expression, State, Value, context, filters, tests};
 
 use super::value::{items, printed};
 use crate::text;
+
+const LONGEST_LIST: usize = 4_000_000;
 
 pub fn install(env: &mut Environment<'static>) {
     env.add_filter("tally", |list: &Value| {
@@ -14,23 +18,80 @@ pub fn install(env: &mut Environment<'static>) {
     env.add_filter("majority", majority);
     env.add_filter("tokens", |value: &Value| Ok::<_, Error>(text::tokens(&text_of(value)?)));
     env.add_filter("chunks", |value: &Value, size: u64| {
-        Ok::<_, Error>(chunks(&text_of(value)?, size.max(1)).into_iter().collect::<Value>())
+        let (whole, size) = (text_of(value)?, size.max(1));
+        few_enough((text::tokens(&whole) / size) as usize * 2)?;
+        Ok::<_, Error>(chunks(&whole, size).into_iter().collect::<Value>())
     });
     env.add_filter("matches", matches);
     env.add_test("matches", matches);
     env.add_filter("flatten", |list: &Value| {
         let mut flat = Vec::new();
-        flatten(list_of(list)?, &mut flat);
+        flatten(list_of(bounded(list)?)?, &mut flat);
         Ok::<_, Error>(flat)
     });
     env.add_filter("string", |value: &Value| text_of(value).map(|text| text.into_owned()));
     env.add_filter("join", join);
     refuse_missing_fields(env);
+    bound_sizes(env);
+}
+
+/// Fuel is charged for what a filter has made, which for these could already be more than memory holds.
+fn bound_sizes(env: &mut Environment<'static>) {
+    static PLUS: LazyLock<Environment> = LazyLock::new(Environment::empty);
+    static SUM: LazyLock<Result<Expression, Error>> = LazyLock::new(|| PLUS.compile_expression("a + b"));
+    env.add_filter("+", |a: Value, b: Value| {
+        let length = |side: &Value| defined(side).map(|side| side.as_object().and_then(|_| side.len()));
+        match length(&a)?.zip(length(&b)?) {
+            Some((0, 0)) if a.kind() != ValueKind::Map => return Ok(a),
+            Some((left, right)) => few_enough(left.saturating_add(right))?,
+            None => {}
+        }
+        let sum = SUM.as_ref().map_err(|error| refusal(error.to_string()))?.eval(context! { a, b });
+        sum.map_err(|error| refusal(error.detail().unwrap_or("these cannot be added")))
+    });
+    env.add_filter("~", |a: &Value, b: &Value| Ok::<_, Error>([text_of(a)?, text_of(b)?].concat()));
+    env.add_filter("pprint", |value: &Value| bounded(value).map(filters::pprint));
+    env.add_filter("format", |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+        let as_json = |value: Value| match value.as_object().is_some() && !value.is_kwargs() {
+            true => text_of(&value).map(|text| Value::from(&*text)),
+            false => Ok(value),
+        };
+        let arguments = arguments.into_values().into_iter().map(as_json).collect::<Result<Vec<_>, _>>()?;
+        Value::from_function(filters::format).call(state, &arguments)
+    });
+    env.add_filter("tojson", |value: &Value, indent: Option<Value>, named: Kwargs| {
+        let asked = indent.clone().or(named.peek::<Option<Value>>("indent")?).and_then(|indent| indent.as_usize());
+        if asked > Some(8) {
+            return Err(refusal("`indent` may be at most 8"));
+        }
+        filters::tojson(bounded(value)?, indent, named)
+    });
+    env.add_filter("lines", |value: &Value| {
+        few_enough(text_of(value)?.lines().count()).and_then(|()| filters::lines(value))
+    });
+    env.add_filter("split", |value: &Value, mark: Option<Arc<str>>, most: Option<i64>| {
+        let whole = text_of(value)?;
+        few_enough(
+            mark.as_deref().map_or_else(|| whole.split_whitespace().count(), |mark| whole.matches(mark).count()),
+        )?;
+        filters::split(value, mark, most)
+    });
+}
+
+fn few_enough(items: usize) -> Result<(), Error> {
+    if items > LONGEST_LIST {
+        Err(refusal(format!("a list would be over the limit of {LONGEST_LIST} items")))
+    } else {
+        Ok(())
+    }
+}
+
+fn bounded(value: &Value) -> Result<&Value, Error> {
+    super::value::measure(defined(value)?).map(|()| value).map_err(refusal)
 }
 
 /// Jinja's own filters and tests take a field that is missing for false or for none, which would hide a slip.
 fn refuse_missing_fields(env: &mut Environment<'static>) {
-    use minijinja::{filters, tests};
     let by_field = [
         ("selectattr", Value::from_function(filters::selectattr)),
         ("rejectattr", Value::from_function(filters::rejectattr)),
@@ -90,7 +151,7 @@ fn defined(value: &Value) -> Result<&Value, Error> {
 }
 
 fn text_of(value: &Value) -> Result<std::borrow::Cow<'_, str>, Error> {
-    defined(value).map(printed)
+    if value.as_str().is_some() { Ok(printed(value)) } else { bounded(value).map(printed) }
 }
 
 fn list_of(value: &Value) -> Result<Vec<Value>, Error> {
@@ -143,7 +204,8 @@ pub fn chunks(whole: &str, size: u64) -> Vec<&str> {
     let (mut pieces, mut start, mut end, mut held) = (Vec::new(), 0, 0, 0);
     for part in parts {
         let weight = text::tokens(part);
-        if held > 0 && held + weight > size {
+        // Space alone is no piece, and would cost a call.
+        if held > 0 && held + weight > size && !part.trim().is_empty() {
             pieces.push(&whole[start..end]);
             (start, held) = (end, 0);
         }

@@ -19,6 +19,9 @@ const DEEPEST: usize = 16;
 pub struct Sources {
     pub main: String,
     pub files: BTreeMap<String, String>,
+    /// Why each file that is there could not be taken as text.
+    #[serde(skip)]
+    unreadable: BTreeMap<String, String>,
 }
 
 type Fetch<'a> = &'a dyn Fn(&str) -> Result<String, String>;
@@ -38,20 +41,32 @@ impl Sources {
 
     /// A swarm that is all in one text.
     pub fn single(text: &str) -> Self {
-        Self { main: "swarm.yaml".to_owned(), files: [("swarm.yaml".to_owned(), text.to_owned())].into() }
+        Self {
+            main: "swarm.yaml".to_owned(),
+            files: [("swarm.yaml".to_owned(), text.to_owned())].into(),
+            ..Self::default()
+        }
     }
 
     fn gather(main: &str, fetch: Fetch) -> Result<Self, String> {
-        let mut loader = Loader::new(fetch);
+        let unreadable = std::cell::RefCell::new(BTreeMap::new());
+        let noting = |name: &str| {
+            fetch(name).inspect_err(|why| {
+                unreadable.borrow_mut().extend(
+                    (!why.is_empty() && !why.starts_with("cannot read")).then(|| (name.to_owned(), why.clone())),
+                )
+            })
+        };
+        let mut loader = Loader::new(&noting);
         loader.fetched.insert(main.to_owned(), fetch(main)?);
         loader.load(main);
-        Ok(Self { main: main.to_owned(), files: loader.fetched })
+        Ok(Self { main: main.to_owned(), files: loader.fetched, unreadable: unreadable.take() })
     }
 
     /// As much of the swarm as can be read, with the mistakes in its form.
     pub fn parse(&self) -> (Swarm, Vec<Mistake>) {
-        let fetch =
-            |name: &str| self.files.get(name).cloned().ok_or_else(|| format!("cannot read {name} as UTF-8 text"));
+        let why_not = |name: &str| self.unreadable.get(name).cloned().unwrap_or_else(|| format!("cannot read {name}"));
+        let fetch = |name: &str| self.files.get(name).cloned().ok_or_else(|| why_not(name));
         let mut loader = Loader::new(&fetch);
         if self.files.contains_key(&self.main) {
             loader.load(&self.main);
@@ -165,7 +180,10 @@ impl Context<'_> {
             let mut input =
                 Input { description: self.description(node), default: None, shape: self.shape(node.get("type")) };
             if let Some(default) = node.get("default") {
-                let value = Some(default.to_json()).filter(|json| !json.is_null());
+                let is_text =
+                    node.get("type").and_then(Node::as_str) == Some("string") && default.to_json().is_number();
+                let value = if is_text { self.reader.text(default).into() } else { default.to_json() };
+                let value = Some(value).filter(|json| !json.is_null());
                 let read = value.map_or(Ok(serde_json::Value::Null), |value| input.read(value));
                 input.default = self.reader.accept(default, read);
             }

@@ -3,6 +3,7 @@
 mod agents;
 mod check;
 mod filters;
+mod jinja;
 pub mod keys;
 mod limits;
 mod load;

@@ -79,7 +79,7 @@ fn entry(reader: &mut Reader, node: &Node) -> Entry {
     let in_calls = entry.tools.iter().flat_map(|call| call.input.iter().chain(&call.result));
     let names =
         entry.condition.iter().chain(&entry.text).chain(&entry.thinking).chain(in_calls).flat_map(Template::names);
-    for name in names.filter(|name| !VARIABLES.contains(name) && !super::template::is_built_in(name)) {
+    for name in names.filter(|name| !VARIABLES.contains(name) && !super::jinja::is_built_in(name)) {
         reader.complain(node, text::unknown("variable", name, VARIABLES));
     }
     entry

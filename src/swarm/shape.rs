@@ -111,7 +111,7 @@ fn embedded(prose: &str, strings_too: bool) -> Vec<Json> {
                 found.push(value);
                 values.byte_offset()
             }
-            _ => broken_length(rest),
+            broken => broken_length(rest, broken.and_then(Result::err)),
         };
         rest = &rest[used..];
     }
@@ -119,14 +119,21 @@ fn embedded(prose: &str, strings_too: bool) -> Vec<Json> {
 }
 
 /// How much of `text`, which opens a value that does not parse, belongs to that value.
-fn broken_length(text: &str) -> usize {
+fn broken_length(text: &str, error: Option<serde_json::Error>) -> usize {
     let looks_like_json = !text.starts_with('"') && text[1..].trim_start().starts_with(['"', '{', '[']);
     let mut depth = 0;
     let closes = |c| {
         depth += i32::from(matches!(c, '{' | '[')) - i32::from(matches!(c, '}' | ']'));
         depth == 0
     };
-    if looks_like_json { text.find(closes).map_or(text.len(), |end| end + 1) } else { 1 }
+    if looks_like_json {
+        return text.find(closes).map_or(text.len(), |end| end + 1);
+    }
+    // A quote in prose may be the closing one, but what a list has read is not read again.
+    let read = error.filter(|_| !text.starts_with('"')).map_or(0, |error| {
+        text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum::<usize>() + error.column()
+    });
+    text.floor_char_boundary(read.saturating_sub(1)).max(1)
 }
 
 fn expand(form: &Json) -> Result<Json, String> {

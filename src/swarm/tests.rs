@@ -97,6 +97,7 @@ fn chunks_lose_nothing() {
     let text = format!("{}\n\n{}\n\nend", "word ".repeat(100), "茶".repeat(300));
     let pieces = super::filters::chunks(&text, 50);
     assert!(pieces.concat() == text && pieces.iter().all(|piece| crate::text::tokens(piece) <= 51));
+    assert_eq!(super::filters::chunks("abcdef\n\n\n", 2), ["abcdef\n\n\n"]);
 }
 
 #[test]
@@ -132,4 +133,37 @@ fn a_rewrite_changes_one_value_in_any_layout() {
     );
     let shared = "agents:\n  a: &base { system: old }\n  b: *base\n";
     assert!(rewrite::set(shared, Owner::Agent("a"), &["system"], &json!("new")).unwrap_err().contains("anchor"));
+}
+
+#[test]
+fn a_template_that_would_fill_the_memory_is_refused() {
+    let doubling = "{% set n = namespace(s=[1]) %}{% for _ in range(60) %}{% set n.s = n.s + n.s %}{% endfor %}";
+    let shared =
+        ["| tojson", "| pprint", "~ text", "| string"].map(|rest| format!("{{{{ (['x' * 1000000] * 5000) {rest} }}}}"));
+    let others = [
+        doubling.to_owned(),
+        format!("{{{{ 1{} }}}}", "+1".repeat(5000)),
+        "{{ ([list] * 4000000) | flatten }}".to_owned(),
+    ];
+    for source in shared.iter().chain(&others) {
+        assert!(render(source).unwrap_err().contains("limit"), "{source}");
+    }
+    assert_eq!(
+        render("{{ list[:1] + [2] }} {{ 'v=' ~ map }} {{ list | length + 0.5 }}").unwrap(),
+        r#"["a",2] v={"n":null} 5.5"#
+    );
+}
+
+#[test]
+fn a_default_that_is_text_stays_as_it_was_typed() {
+    let inputs = "inputs: { a: { default: 02134 }, b: { default: 1.10, type: string }, c: { default: 1.5 } }\nsteps: [{ id: s, value: 1 }]";
+    let swarm = Sources::single(inputs).parse().0;
+    let defaults: Vec<_> = swarm.files[0].inputs.values().map(|input| input.default.clone()).collect();
+    assert_eq!(json!(defaults), json!(["02134", "1.10", 1.5]));
+}
+
+#[test]
+fn json_is_found_after_a_list_that_never_closes() {
+    let shape = Shape::short(&json!({ "a": "string" })).unwrap();
+    assert_eq!(shape.find(&format!("{}so {{\"a\": \"b\"}}", "[1,\n".repeat(100))), Ok(json!({ "a": "b" })));
 }

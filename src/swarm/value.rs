@@ -10,6 +10,8 @@ use crate::text::clip;
 
 /// Deeper values could not be read back from a recording.
 const DEEPEST: usize = 100;
+/// About the memory that one value may take.
+const LARGEST: usize = 60 << 20;
 
 pub fn null() -> Value {
     Value::from(())
@@ -52,13 +54,28 @@ pub fn items(value: &Value) -> Option<Vec<Value>> {
 
 /// The same value as plain data, as it would come back from JSON. An undefined part is an error.
 pub fn plain(value: &Value) -> Result<Value, String> {
-    plain_within(value, DEEPEST, &mut 5_000_000)
+    measure(value).and_then(|()| as_data(value))
 }
 
-fn plain_within(value: &Value, depth: usize, parts: &mut usize) -> Result<Value, String> {
-    let depth = depth.checked_sub(1).ok_or_else(|| format!("the value is nested more than {DEEPEST} deep"))?;
-    // Parts may be shared many times over, so size is counted as it would be written out.
-    *parts = parts.checked_sub(1 + value.as_str().map_or(0, str::len) / 16).ok_or("the value is too large")?;
+/// Requires a value to be of a size that can be copied and written out. Its parts may be shared many times over.
+pub(super) fn measure(value: &Value) -> Result<(), String> {
+    fn within(value: &Value, depth: usize, room: &mut usize) -> Result<(), String> {
+        let depth = depth.checked_sub(1).ok_or_else(|| format!("the value is nested more than {DEEPEST} deep"))?;
+        let size = if value.as_object().is_some() { 128 } else { 24 + value.as_str().map_or(0, str::len) };
+        *room =
+            room.checked_sub(size).ok_or_else(|| format!("the value is over the limit of {} MiB", LARGEST >> 20))?;
+        for part in value.as_object().and_then(|_| value.try_iter().ok()).into_iter().flatten() {
+            within(&part, depth, room)?;
+            if value.kind() == ValueKind::Map {
+                within(&value.get_item(&part).unwrap_or_default(), depth, room)?;
+            }
+        }
+        Ok(())
+    }
+    within(value, DEEPEST, &mut { LARGEST })
+}
+
+fn as_data(value: &Value) -> Result<Value, String> {
     let inside = || value.try_iter().map_err(|error| error.to_string());
     match value.kind() {
         ValueKind::Undefined => Err("a part of the value is undefined".to_owned()),
@@ -66,10 +83,10 @@ fn plain_within(value: &Value, depth: usize, parts: &mut usize) -> Result<Value,
             Err("the value is not a finite number".to_owned())
         }
         ValueKind::None | ValueKind::Bool | ValueKind::Number | ValueKind::String => Ok(value.clone()),
-        ValueKind::Seq | ValueKind::Iterable => inside()?.map(|item| plain_within(&item, depth, parts)).collect(),
+        ValueKind::Seq | ValueKind::Iterable => inside()?.map(|item| as_data(&item)).collect(),
         ValueKind::Map => {
             let field = |key: Value| {
-                let part = plain_within(&value.get_item(&key).unwrap_or_default(), depth, parts)?;
+                let part = as_data(&value.get_item(&key).unwrap_or_default())?;
                 Ok((printed(&key).into_owned(), part))
             };
             Ok(Value::from_pairs(inside()?.map(field).collect::<Result<Vec<_>, String>>()?))

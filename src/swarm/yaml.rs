@@ -91,6 +91,10 @@ impl<'de> Visitor<'de> for AnyYaml {
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
 
+    fn visit_u128<E>(self, digits: u128) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(digits.to_string().into()))
+    }
+
     fn visit_unit<E>(self) -> Result<Yaml, E> {
         Ok(Yaml::Scalar(Json::Null))
     }
@@ -129,6 +133,20 @@ impl Node {
     }
 }
 
+/// `007` and `02134` are codes, and would lose their meaning as numbers.
+fn keep_leading_zeros(node: &mut Node, source: &str) {
+    match (&mut node.yaml, source.get(node.bytes.clone())) {
+        (Yaml::Scalar(number @ Json::Number(_)), Some(typed))
+            if matches!(typed.as_bytes(), [b'0', b'0'..=b'9', ..]) =>
+        {
+            *number = typed.into()
+        }
+        (Yaml::List(items), _) => items.iter_mut().for_each(|item| keep_leading_zeros(item, source)),
+        (Yaml::Map(entries), _) => entries.iter_mut().for_each(|(_, value)| keep_leading_zeros(value, source)),
+        (Yaml::Scalar(_), _) => {}
+    }
+}
+
 const UNQUOTED: &str = "a value that starts with `{{` must be in quotes, as in \"{{ name }}\"";
 
 /// Reads the nodes of one file. A method that meets a mistake notes it and gives a harmless value, so reading goes on.
@@ -149,11 +167,19 @@ impl<'a> Reader<'a> {
         }
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let error = match serde_saphyr::from_str_with_options(self.source, options) {
-            Ok(root) => return Some(root),
+            Ok(mut root) => {
+                keep_leading_zeros(&mut root, self.source);
+                return Some(root);
+            }
             Err(error) => error,
         };
         let said = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let said = said.split(" at line ").next().unwrap_or_default();
+        let said = match error.without_snippet() {
+            serde_saphyr::Error::Budget { .. } => {
+                "the file is over a limit on its nesting, its nodes, or what its aliases expand to"
+            }
+            _ => said.split(" at line ").next().unwrap_or_default(),
+        };
         let number = error.location().map_or(1, |location| location.line().max(1) as usize);
         let lines = self.source.split_inclusive('\n').scan(0, |end, line| {
             *end += line.len();

@@ -124,7 +124,7 @@ pub const BINDINGS: &[Binding] = &[
         (now.view == View::Bus && now.steering).then_some("drop")
     }),
     bind(Action::Step, "s", "Step: let one call through, or move one step on in the past", |now| {
-        now.steering.then_some("step")
+        (now.steering && (now.paused || !now.needs_a_person)).then_some("step")
     }),
     bind(Action::Edit, "e", "Edit the selected prompt, system prompt or value", |now| now.steering.then_some("edit")),
     bind(Action::Reroute, "r", "Reroute: choose the step that comes next", |now| {
@@ -182,7 +182,7 @@ pub const BINDINGS: &[Binding] = &[
     quiet(Action::Theme, "T", "Switch theme"),
     quiet(Action::Mouse, "M", "Turn the mouse off or on, so that the terminal can select text"),
     quiet(Action::Repaint, "ctrl-l", "Repaint"),
-    quiet(Action::Suspend, "ctrl-z", "Suspend, with the run"),
+    quiet(Action::Suspend, "ctrl-z", "Suspend; the run is paused meanwhile"),
     quiet(Action::Palette, ": ：", "The palette: any command or action"),
     quiet(Action::Help, "? ？ f1", "Help"),
     quiet(Action::Quit, "q ctrl-c", "Quit, asking first if calls are in flight"),

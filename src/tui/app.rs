@@ -204,6 +204,11 @@ impl App {
             Reaction::Close => drop(self.overlays.pop()),
             Reaction::Choose(choice) => self.choose(choice),
             Reaction::EditOutside(text) => self.errands.push(Errand::EditOutside(text)),
+            Reaction::Pass
+                if actions::action_of(&name).is_none() && name.starts_with(char::is_alphabetic) && !name.is_ascii() =>
+            {
+                self.tell(Err("keys are Latin letters here; switch the input method, or press ? for help".to_owned()))
+            }
             Reaction::Pass => actions::action_of(&name).into_iter().for_each(|action| self.perform(action)),
         }
     }

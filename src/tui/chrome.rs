@@ -70,6 +70,7 @@ fn status_line(buffer: &mut Buffer, area: Rect, Scene { state, run, theme, .. }:
     };
     let tags = [
         (run.is_replay(), "replay"),
+        (!run.is_replay() && run.is_in_the_past(), "past"),
         (state.header.script.is_some(), "scripted"),
         (state.header.parent.is_some(), "fork"),
         (state.is_tapped(), "tap"),
@@ -106,6 +107,7 @@ fn tabs(buffer: &mut Buffer, area: Rect, scene: &Scene, current: View) -> u16 {
         false if area.width >= 150 || (area.width >= 120 && current != View::Overview) => {
             span(format!(" {number} {} ", view.name(scene.state)), scene.theme.muted)
         }
+        false if (view as usize) < current as usize => span(format!("{number} "), scene.theme.muted),
         false => span(format!(" {number}"), scene.theme.muted),
     };
     let tabs: Vec<Span> = (1..).zip(View::ALL).map(tab).collect();
@@ -205,7 +207,10 @@ fn banner(Scene { state, theme, held, preview, .. }: &Scene, width: usize, most_
                 ("history", tokens.history),
                 ("prompt", tokens.prompt),
             ];
-            let split = parts.map(|(name, count)| format!("{name} {}", quantity(count))).join(", ");
+            let markup =
+                preview.total_tokens.saturating_sub(parts.iter().fold(0, |sum, (_, count)| count.saturating_add(sum)));
+            let parts = parts.into_iter().chain((markup > 0).then_some(("markup", markup)));
+            let split = text::listing(parts.map(|(name, count)| format!("{name} {}", quantity(count))));
             let cost = preview
                 .prompt_usd
                 .zip(preview.most_usd)

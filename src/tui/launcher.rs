@@ -149,17 +149,15 @@ impl Launcher {
         self.step(wheel);
     }
 
-    fn row(&self, entry: &Entry, theme: &Theme) -> Row {
+    fn row(entry: &Entry, theme: &Theme, width: usize) -> Row {
+        let described = |name: &str, about: &str| {
+            let about = paint::fit(about, width.saturating_sub(23));
+            Row::from(vec![span(format!("  {} ", pad(name, 20)), theme.title), span(about, theme.muted)])
+        };
         match entry {
             Entry::Heading(title) => span(*title, theme.heading).into(),
-            Entry::Swarm(_, name, about) => {
-                vec![span(format!("  {} ", pad(name, 20)), theme.title), span(paint::fit(about, 200), theme.muted)]
-                    .into()
-            }
-            Entry::Recording(name, about) => {
-                vec![span(format!("  {} ", pad(name, 20)), theme.title), span(paint::fit(about, 200), theme.muted)]
-                    .into()
-            }
+            Entry::Swarm(_, name, about) => described(name, about),
+            Entry::Recording(name, about) => described(name, about),
             Entry::Run(run, is_fork) => {
                 let name = pad(&format!("{}{}", if *is_fork { "╰ " } else { "" }, run.name), 20);
                 let style = if run.live {
@@ -175,7 +173,7 @@ impl Launcher {
                     run.started(),
                     run.cost_text(),
                     text::counted(run.calls as usize, "call"),
-                    run.id
+                    if width >= 92 { &run.id } else { "" }
                 );
                 vec![span(format!("  {name} "), theme.title), span(pad(&status, 11), style), span(figures, theme.muted)]
                     .into()
@@ -198,7 +196,7 @@ impl Launcher {
         let inside = paint::frame(buffer, body, theme, "Start or open", "", true);
         for (line, index) in self.place.window(self.entries.len(), inside.height.into()).enumerate() {
             let area = paint::row_at(inside, line);
-            self.row(&self.entries[index], theme).render(area, buffer);
+            Self::row(&self.entries[index], theme, area.width.into()).render(area, buffer);
             targets.borrow_mut().push((area, Target::Row(View::Overview, Some(index))));
             if index == self.place.index {
                 buffer.set_style(area, theme.selected);

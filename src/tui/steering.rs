@@ -5,7 +5,7 @@ use super::overlays::{Choice, Item, Overlay, Pager, Picker, Purpose};
 use super::views::Subject;
 use super::watched::Watched;
 use super::{App, Theme};
-use crate::run::{COMMANDS, Command, ROOT, State, TaskKind, Verb, Wait};
+use crate::run::{Breakpoint, COMMANDS, Command, ROOT, Standing, State, TaskKind, Verb, Wait, Who};
 use crate::runtime::{self, Files, Fork, Refusal};
 use crate::swarm::{BUILT_IN_TOOLS, Limit};
 use crate::{engine, insight, text};
@@ -16,6 +16,16 @@ fn remedy(line: &str) -> Choice {
         (None, Ok(command)) => Choice::Steer { commands: vec![command], goes_on: true },
         (start, _) => Choice::Fill(start.unwrap_or(line).to_owned()),
     }
+}
+
+/// The event at which a step, or an agent's turn, last started.
+fn last_start(state: &State, name: &str) -> Option<u32> {
+    let task = match state.who(name, true).ok()? {
+        Who::Step(step) => state.steps.get(&step)?.latest_task,
+        Who::Agent(agent) => state.agents.get(&agent)?.latest_task,
+        Who::Run | Who::Task(_) => None,
+    };
+    task.map(|task| state.tasks[task].started.event)
 }
 
 /// The names that may come next in a command.
@@ -62,6 +72,16 @@ impl App {
         let Some((verb, usage, about)) = COMMANDS.iter().find(|(verb, ..)| words.first() == Some(&verb.word())) else {
             return picker.suggest(Vec::new(), "", "");
         };
+        if *verb == Verb::Delete {
+            let item = |known: &Breakpoint| {
+                Item::new(
+                    &known.number.to_string(),
+                    &known.to_string(),
+                    Choice::Fill(format!("delete {} ", known.number)),
+                )
+            };
+            return picker.suggest(run.breakpoints().iter().map(item).collect(), word, &format!("{usage}: {about}"));
+        }
         let names = match (verb, words.len()) {
             (Verb::Model, 2) => self.setup.config.models().map(String::from).collect(),
             _ => names_for(run.state(), *verb, words.len()),
@@ -98,6 +118,10 @@ impl App {
                 self.typed(runtime::read_command(&line)?)?;
             }
             Choice::Steer { commands, goes_on } => self.steer(commands, goes_on)?,
+            Choice::Now(commands) => {
+                self.runs[self.current].go_to_present();
+                self.steer(commands, false)?
+            }
             Choice::Fill(_) if self.run().is_none() => return Err("commands steer a run; open one first".to_owned()),
             Choice::Fill(start) => self.pick(Picker::new("Command", Purpose::Palette).typed(&start)),
             Choice::Action(action) => self.perform(action),
@@ -134,6 +158,7 @@ impl App {
             }
             Verb::Save => {
                 let head = &run.timeline.head;
+                runtime::plan_save(head, &self.setup)?;
                 let changes = engine::saving(head)?.difference(&head.swarm.sources);
                 let changes =
                     Some(changes).filter(|changes| !changes.is_empty()).ok_or("there are no edits to save")?;
@@ -157,7 +182,12 @@ impl App {
             save.write()?;
             self.tell(Ok(text::clip(save.said.lines().next().unwrap_or_default(), 300)));
             return Ok(());
-        } else if !run.is_live() {
+        }
+        let changes_the_work = |command: &Command| {
+            matches!(command.verb, Verb::System | Verb::Prompt | Verb::Model | Verb::Assign | Verb::Set | Verb::Reroute)
+        };
+        if !run.is_live() || (run.is_in_the_past() && !run.state().is_tapped() && commands.iter().any(changes_the_work))
+        {
             return self.offer_fork(commands, goes_on);
         }
         // Breakpoints are for looking about in the past too.
@@ -170,7 +200,13 @@ impl App {
     }
 
     pub(super) fn offer_fork(&mut self, commands: Vec<Command>, goes_on: bool) -> Result<(), String> {
-        let run = &self.runs[self.current];
+        let run = &mut self.runs[self.current];
+        // An edit to a run that has finished goes back to the last start of what it changes.
+        if let Some(start) =
+            commands.first().filter(|_| run.state().is_finished()).and_then(|edit| last_start(run.state(), edit.name()))
+        {
+            run.go_to_event(start - 1);
+        }
         let state = run.state();
         if state.is_tapped() {
             return Err(
@@ -195,12 +231,20 @@ impl App {
                 Choice::Resume { commands: commands.clone(), goes_on },
             )
         });
+        let now = (run.is_live() && !commands.is_empty())
+            .then(|| Item::new("Apply it now", "to the present of this run instead", Choice::Now(commands.clone())));
+        let meanwhile = if run.is_live() && run.is_own() {
+            "this run is paused meanwhile"
+        } else {
+            "this recording stays as it is"
+        };
         let fork =
             Choice::Fork { fork: Fork { at: state.now.event.to_string(), ..Fork::default() }, commands, goes_on };
-        let items = [Item::new("Fork", "this recording stays as it is", fork)]
-            .into_iter()
-            .chain(resume)
-            .chain([Item::new("Cancel", "", Choice::Nothing)]);
+        let items = [Item::new("Fork", meanwhile, fork)].into_iter().chain(resume).chain(now).chain([Item::new(
+            "Cancel",
+            "",
+            Choice::Nothing,
+        )]);
         self.pick(Picker::new("Fork from here?", Purpose::Menu).about(&about).items(items));
         Ok(())
     }
@@ -272,7 +316,11 @@ impl App {
             .filter(is_held)
             .or_else(|| insight::causes(state).into_iter().find(is_held));
         let task = task.ok_or("nothing is held")?;
-        let (path, remedies) = (state.path(task), insight::remedies(state, task));
+        let (path, mut remedies) = (state.path(task), insight::remedies(state, task));
+        let has_company = matches!(state.tasks[task].wait(), Some(Wait::Error { .. }))
+            && state.count(Standing::Failed) > 1
+            && state.count(Standing::Held) == 0;
+        remedies.extend(["retry *", "skip *"].into_iter().filter(|_| has_company).map(String::from));
         let menu = |about: &str| Picker::new(&path, Purpose::Menu).about(about);
         self.pick(match state.tasks[task].wait() {
             Some(Wait::Question { text, choices }) if choices.is_empty() => {

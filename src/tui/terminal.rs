@@ -11,7 +11,9 @@ use crossterm::terminal::{
 use crossterm::{clipboard::CopyToClipboard, cursor, execute, queue, style::Print};
 use ratatui::backend::CrosstermBackend;
 
+use super::watched::Watched;
 use super::{App, Notice};
+use crate::engine::Engine;
 
 /// Presses, drags and the wheel, in SGR form. crossterm's own command also reports every move, which would wake the screen.
 const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
@@ -128,9 +130,13 @@ impl Terminal {
             Errand::Copy(text) => execute!(stdout(), CopyToClipboard::to_clipboard_from(text)),
             Errand::Mouse(on) => execute!(stdout(), Print(if on { MOUSE_ON } else { MOUSE_OFF })),
             Errand::Repaint => self.repaint(),
-            Errand::Suspend => self
-                .lend(app.mouse, || rustix::process::kill_current_process_group(rustix::process::Signal::TSTP))
-                .map(drop),
+            Errand::Suspend => {
+                let paused: Vec<_> = app.runs.iter().filter_map(Watched::suspend).collect();
+                let lent =
+                    self.lend(app.mouse, || rustix::process::kill_current_process_group(rustix::process::Signal::TSTP));
+                paused.iter().for_each(|handle| handle.with_engine(Engine::wake));
+                lent.map(drop)
+            }
             Errand::EditOutside(text) => {
                 let editor = ["VISUAL", "EDITOR"]
                     .iter()

@@ -188,6 +188,13 @@ impl Watched {
         }
     }
 
+    /// Pauses this process's session before the process is suspended. Gives its handle if it must be woken afterward.
+    pub fn suspend(&self) -> Option<Handle> {
+        let (Link::Own(handle, _), (sender, paused)) = (&self.link, channel()) else { return None };
+        handle.with_engine(move |engine, now| _ = sender.send(engine.suspend(now)));
+        paused.recv().ok()?.then(|| handle.clone())
+    }
+
     pub fn catch_up(&mut self) -> Result<(), String> {
         if !self.damaged && (self.news.unread.swap(false, Ordering::SeqCst) || self.loading) {
             let more = self.timeline.catch_up(READING_SLICE);

@@ -396,3 +396,14 @@ fn a_cost_limit_with_no_name_is_always_the_runs() {
     assert!(sim.command("limit cost 2").unwrap().contains("the run is 2; solo is held by its own"));
     assert!(sim.requests.is_empty());
 }
+
+#[test]
+fn a_suspended_process_uses_up_no_deadline_and_keeps_its_own_pauses() {
+    let steps = "steps: [{ id: a, run: [sleep, '9'], deadline: 5s }, { id: b, agent: solo, prompt: go }]";
+    let mut sim = Sim::new(&swarm(&["solo"], steps), timed).with("pause solo").begin();
+    assert!(sim.engine.suspend(0));
+    sim.wait(8000);
+    sim.engine.wake(sim.now);
+    sim.settle();
+    assert!(sim.why().contains("solo is paused"), "{}", sim.why());
+}

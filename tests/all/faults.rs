@@ -325,3 +325,33 @@ fn a_kept_connection_that_the_server_closed_is_no_failure() {
     let total = &lab.show("last")["total"];
     assert_eq!([&total["retries"], &total["estimated_calls"]], [0, 0]);
 }
+
+#[test]
+fn a_key_is_blanked_when_it_is_put_together_or_comes_from_an_older_recording() {
+    let (mut lab, later) = (Lab::new(), "sk-later-9876543210zyxwvuts");
+    lab.server.replies(move |_| says(later));
+    let (start, end) = KEY.split_at(9);
+    let steps = format!("steps: [{{ id: a, agent: solo, prompt: go }}, {{ id: b, value: \"'{start}' ~ '{end}'\" }}]");
+    lab.run(&swarm(&["solo"], &steps), "", 0);
+    lab.env.push(("GROQ_API_KEY", format!("\"{later}\"")));
+    lab.cli("run swarm.yaml --reuse run.jsonl --record again.jsonl", 0);
+    assert!(!lab.read("again.jsonl").contains(later) && !lab.read("again.jsonl").contains(KEY));
+    for line in ["api_key", "key_env"].map(|field| format!("[providers.openai]\n{field} = '{later}'")) {
+        lab.configure("config.toml", &line);
+        assert!(!lab.cli("check swarm.yaml", 2).err.contains(later));
+    }
+}
+
+#[test]
+fn a_named_file_that_is_not_text_says_where() {
+    let lab = Lab::new();
+    for bytes in [&b"fine\n\xb2\xe8"[..], b"fine\nt\0e\0a\0"] {
+        lab.write("system.md", bytes);
+        let said = lab.run(
+            "model: lab/big\nagents: { a: { system_file: system.md } }\nsteps: [{ id: s, agent: a, prompt: go }]",
+            "",
+            2,
+        );
+        assert!(said.err.contains("system.md:2: this line is not UTF-8"), "{}", said.err);
+    }
+}

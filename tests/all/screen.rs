@@ -321,3 +321,21 @@ fn a_bad_theme_names_its_line() {
     terminal.shows("mine.toml:3").shows("`green`").exits(2);
     assert!(Theme::names().iter().all(|name| Theme::load(name, Looks::default()).is_ok()));
 }
+
+#[test]
+fn an_edit_in_the_past_or_after_the_end_offers_a_fork() {
+    let lab = Lab::new();
+    lab.write("swarm.yaml", swarm(&["writer", "reviewer"], REVIEW_LOOP));
+    let mut terminal = Terminal::open(&lab, "run swarm.yaml -x 'break review if visits.review == 1'");
+    terminal.shows("paused before review").types("SS").shows("[past]");
+    terminal.types(":system writer I am poet\r").shows("2 Apply it now").types("2").shows("changed the system prompt");
+    terminal.types(" ").shows("finished").types(":prompt review Judge\r").shows("Fork from here?").types("\r");
+    terminal.shows("paused before review#2").types("p").shows("[past]").types("q").exits(3);
+    assert_eq!(lab.server.agents(), ["writer", "reviewer", "poet", "reviewer"]);
+}
+
+#[test]
+fn why_says_who_waited_for_whom_when_a_run_was_stopped() {
+    let said = Lab::new().cli("why hung-delegate", 0).out;
+    assert!(said.contains("for trip/hotels") && said.contains("the run to be resumed"), "{said}");
+}

@@ -79,7 +79,8 @@ fn examine(run: &Run, flow: TaskId) -> Option<Finding> {
         let values: Vec<String> = seen[0].saw.iter().map(|(path, value)| format!("{path} = {value}")).collect();
         format!("`{condition}` last saw {}", values.join(", "))
     };
-    Some(finding(summary, tests.iter().map(sight).collect(), vec![way_out(state, flow, &cycle)]))
+    let cure = "the fix only leaves the loop; `prompt STEP TEXT` or `system AGENT TEXT` can mend its cause".to_owned();
+    Some(finding(summary, tests.iter().map(sight).chain([cure]).collect(), vec![way_out(state, flow, &cycle)]))
 }
 
 impl Lint for EndlessLoop {

@@ -32,6 +32,8 @@ pub enum Choice {
         commands: Vec<Command>,
         goes_on: bool,
     },
+    /// Commands that were given in the past, for the present.
+    Now(Vec<Command>),
     /// The start of a command, for the palette.
     Fill(String),
     Action(Action),

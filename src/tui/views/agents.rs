@@ -7,7 +7,7 @@ use ratatui::style::Style;
 
 use super::{Pane, Scene, Subject, Target, View, nothing_yet};
 use crate::insight::{self, transcript::Block};
-use crate::run::{Standing, State, Task, TaskId, TaskKind, Wait};
+use crate::run::{Standing, State, TaskId, TaskKind, Wait};
 use crate::swarm::value;
 use crate::text::{self, Name};
 use crate::tui::coach;
@@ -33,10 +33,13 @@ pub struct Agents {
     is_steered: bool,
 }
 
-fn rank(task: &Task) -> u8 {
+fn rank(state: &State, id: TaskId) -> u8 {
+    let task = &state.tasks[id];
+    let asks = |tool: TaskId| matches!(state.tasks[tool].wait(), Some(Wait::Approval(_) | Wait::Question { .. }));
     match task.wait().map(Wait::standing) {
         _ if task.ended.is_some() => 3,
         Some(Standing::Failed | Standing::Held | Standing::Paused) => 0,
+        None if state.open_children(id).any(asks) => 0,
         Some(Standing::Busy) | None => 1,
         Some(Standing::Queued | Standing::Behind) => 2,
     }
@@ -48,9 +51,9 @@ fn cards(state: &State) -> Vec<Card<'_>> {
     for (id, task) in
         state.open.iter().map(|id| (*id, &state.tasks[*id])).filter(|(_, task)| task.kind == TaskKind::Agent)
     {
-        task.agent
-            .iter()
-            .for_each(|agent| turns.entry(agent).or_default().push(Card { agent, task: Some(id), rank: rank(task) }));
+        task.agent.iter().for_each(|agent| {
+            turns.entry(agent).or_default().push(Card { agent, task: Some(id), rank: rank(state, id) })
+        });
     }
     let idle = |agent| {
         let mut earlier =

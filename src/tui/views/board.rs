@@ -89,10 +89,14 @@ impl Board {
                 .get(scene.key, scene.stale, || entries(state, lanes.iter().map(|lane| (lane.keys, lane.depth))))
         } else {
             let flows = state.open.iter().skip(1).take(200).filter(|task| state.tasks[**task].kind == TaskKind::Flow);
-            few = entries(
-                state,
-                flows.take(MOST_OPEN_SCOPES).map(|task| ((*task, state.tasks[*task].keys().len() as u32), 0)),
-            );
+            let held = scene
+                .held
+                .into_iter()
+                .flat_map(|task| state.scopes(task))
+                .map(|(task, _)| task)
+                .filter(|task| *task != ROOT);
+            let scopes: indexmap::IndexSet<TaskId> = held.chain(flows.take(MOST_OPEN_SCOPES).copied()).collect();
+            few = entries(state, scopes.into_iter().map(|task| ((task, state.tasks[task].keys().len() as u32), 0)));
             &few
         };
         let width = usize::from(inside.width);
@@ -122,7 +126,11 @@ impl Board {
             Entry::Key(scope, index, _) => Subject::Version(state.tasks[scope].keys()[index as usize].1),
         });
         // Room that the small pane has to spare shows the selected value, or the latest, in full.
-        let newest = state.versions.iter().next_back().map(|(id, _)| id);
+        let listed = entries.iter().take(inside.height.into()).filter_map(|entry| match *entry {
+            Entry::Key(scope, index, _) => Some(state.tasks[scope].keys()[index as usize].1),
+            Entry::Scope(..) => None,
+        });
+        let newest = listed.max();
         let shown = if let (Some(Subject::Version(version)), true) = (&selected, pane.focused) {
             Some(*version)
         } else {

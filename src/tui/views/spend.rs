@@ -119,7 +119,7 @@ fn small(buffer: &mut Buffer, area: Rect, scene: &Scene, mut pane: Pane) -> Opti
         .filter_map(|agent| Some((agent, context(state, agent)?)))
         .max_by(|a, b| a.1.total_cmp(&b.1));
     let fullest = fullest.map(|(agent, share)| {
-        span(format!("fullest context: {} {:.0}%", state.label(agent), share * 100.0), theme.muted).into()
+        span(format!("context {:.0}%: {}", share * 100.0, state.label(agent)), theme.muted).into()
     });
     paint::rows(buffer, below, [budget(scene, width)].into_iter().chain(spark).chain(fullest));
     selected.map(|index| Subject::Agent(agents[index].0.clone()))
