@@ -181,8 +181,7 @@ pub(super) fn turn_text(turn: &Turn) -> String {
 
 /// Whether other requests will start with this one's system prompt. Only the file decides, so that reuse finds the same body.
 fn repeats(state: &State, task: TaskId) -> bool {
-    let spec = state.spec();
-    let loops = |step: &Step| spec.siblings(step).iter().any(|key| !spec.steps[key].next.is_empty());
+    let loops = |step: &Step| state.spec().may_come_back(step);
     state
         .upward(task)
         .any(|(id, row)| matches!(row.role, Role::Item(_) | Role::Answer(..)) || state.step_of(id).is_some_and(loops))

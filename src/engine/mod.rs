@@ -5,6 +5,7 @@
 
 mod advance;
 mod baseline;
+mod breakpoints;
 mod budget;
 mod call;
 mod commands;
@@ -15,6 +16,7 @@ mod gates;
 mod group;
 mod leaf;
 mod pack;
+mod reload;
 mod reuse;
 mod tapped;
 mod team;
@@ -26,7 +28,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub use compose::{Draft, Preview, Tokens};
-pub use edits::{Saving, saving};
+pub use reload::{Saving, saving};
 
 use crate::config::{Config, Environment, Protocol, Provider, Secrets};
 use crate::run::{

@@ -1,14 +1,18 @@
 //! Carries the engine's effects out on a tokio runtime, writes the recording and serves the control socket.
 
+mod checks;
 mod effects;
-mod prepare;
+mod onward;
 mod session;
 pub mod socket;
+mod start;
 mod swarm_file;
 
+pub use checks::{checked, find_swarm, script_beside};
 pub use effects::make_room_for_connections;
-pub use prepare::{Files, Fork, NewRun, Refusal, checked, find_swarm, fork, resume, script_beside, start, trial};
+pub use onward::{Files, Fork, Refusal, fork, resume, trial};
 pub use session::{Cause, Finish, Relay, Session};
+pub use start::{NewRun, start};
 pub use swarm_file::{file_has_changed, plan_save};
 use tokio::sync::mpsc::UnboundedSender;
 

@@ -103,6 +103,17 @@ impl Session {
         self.apply(self.state().now.ms, command)
     }
 
+    /// Requires the keys that the run needs, once its opening commands have had their say.
+    pub fn check_keys(&self) -> Result<(), String> {
+        if self.state().is_finished() { Ok(()) } else { super::checks::check_keys(&self.engine, self.state().spec()) }
+    }
+
+    /// Takes an edited swarm file in before anything starts.
+    pub fn take_in(&mut self, path: &Path) -> Result<(), String> {
+        let now_ms = self.state().now.ms;
+        swarm_file::take_in(&mut self.engine, now_ms, &self.setup, path).map(drop)
+    }
+
     fn apply(&mut self, now_ms: u64, mut command: Command) -> Verdict {
         self.setup.secrets.blank(&mut command.rest);
         match command.verb {

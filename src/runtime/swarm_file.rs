@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Verdict;
-use super::prepare::checked;
+use super::checks::checked;
 use crate::engine::{Engine, Setup, saving};
 use crate::run::State;
 use crate::swarm::Sources;
@@ -82,6 +82,6 @@ pub(super) fn take_in(engine: &mut Engine, now_ms: u64, setup: &Setup, path: &Pa
     sources.files.values_mut().for_each(|text| setup.secrets.blank(text));
     let header = &engine.state().header;
     let swarm = checked(&sources, Some(path), &setup.config, header.model.is_some() || header.script.is_some())?;
-    super::prepare::check_keys(engine, &swarm)?;
+    super::checks::check_keys(engine, &swarm)?;
     engine.reload(now_ms, &sources)
 }

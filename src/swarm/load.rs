@@ -217,6 +217,8 @@ impl<'a> Loader<'a> {
             self.mistakes.append(&mut context.reader.mistakes);
             self.swarm.files.push(context.file);
         }
+        let with_routes = self.swarm.steps.values().filter(|step| !step.next.is_empty());
+        self.swarm.routed = with_routes.map(|step| (step.file, step.owner.clone())).collect();
         self.refuse_recursion(&mut vec![0], &mut vec![0; self.swarm.files.len()]);
     }
 

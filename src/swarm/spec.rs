@@ -29,6 +29,8 @@ pub const PROGRAM_TIMEOUT_MS: u64 = 600_000;
 
 #[derive(Debug, Default)]
 pub struct Swarm {
+    /// The flows that have a route, each by its file and its owner.
+    pub(super) routed: std::collections::HashSet<(usize, Option<Name>)>,
     /// The main file comes first. A tapped program has none.
     pub files: Vec<SwarmFile>,
     pub agents: IndexMap<Name, Agent>,
@@ -225,6 +227,11 @@ impl Step {
 }
 
 impl Swarm {
+    /// Whether a step's flow has a route, which could bring it back.
+    pub fn may_come_back(&self, step: &Step) -> bool {
+        self.routed.contains(&(step.file, step.owner.clone()))
+    }
+
     /// The flow that a step runs, or the main one for no step.
     pub fn flow(&self, step: Option<&Name>) -> Option<&Flow> {
         match step.map(|key| self.steps.get(key).map(|step| &step.kind)) {
