@@ -70,13 +70,15 @@ impl Engine {
             Err(Stall::Error(message)) => self.fail(task, message),
             Err(Stall::Queue(queue, reason)) => {
                 let keeps_its_place = served == Some(&queue);
+                // The items that have the places may all be held, and then nothing happens without a person.
+                let wait = if let Queue::Items(each) = queue { Wait::Behind(each) } else { Wait::Place(reason) };
                 let line = self.queues.entry(queue).or_default();
                 if keeps_its_place {
                     line.push_front(task)
                 } else {
                     line.push_back(task)
                 }
-                self.wait(task, Wait::Place(reason));
+                self.wait(task, wait);
             }
         }
     }

@@ -23,7 +23,7 @@ impl Engine {
         }
         if let Some((item, each)) = parked {
             if self.free_places(each) == 0 {
-                return Err(Stall::Queue(Queue::Items(each), "a place among the items".to_owned()));
+                return Err(Stall::Queue(Queue::Items(each), String::new()));
             }
             self.emit(Event::Parked { task: item, parked: false });
         }

@@ -71,6 +71,9 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
             last_fault().unwrap_or_default()
         ),
         Some(Wait::Place(what)) => what.clone(),
+        Some(Wait::Behind(other)) if state.tasks[*other].kind == TaskKind::Each => {
+            format!("a place among the items of {}", state.path(*other))
+        }
         Some(Wait::Behind(other)) => state.path(*other),
         Some(Wait::Paused) => format!("a person: {}", pause_reason(state, task)),
         Some(Wait::Interrupted) => "a person: it was interrupted".to_owned(),

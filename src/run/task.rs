@@ -68,7 +68,7 @@ pub enum Wait {
     },
     /// A place among the calls in flight, in a budget or under a rate limit.
     Place(String),
-    /// An earlier tool call of the same reply, or a held task above it.
+    /// An earlier tool call of the same reply, a held task above it, or an `each` with no place free.
     Behind(TaskId),
     Paused,
     Interrupted,

@@ -407,3 +407,13 @@ fn a_suspended_process_uses_up_no_deadline_and_keeps_its_own_pauses() {
     sim.settle();
     assert!(sim.why().contains("solo is paused"), "{}", sim.why());
 }
+
+#[test]
+fn a_mended_item_that_waits_behind_a_question_leaves_the_run_idle() {
+    let steps = "steps: [{ id: e, each: [1, 2], concurrency: 1, steps: [{ id: f, if: item == 1, fail: no }, { id: q, ask: Well? }] }]";
+    let mut sim = Sim::run(steps, |_| unreachable!());
+    sim.steer(&["skip e[0]/f"]);
+    assert_eq!(sim.state().status(true), Status::Held);
+    sim.steer(&["answer one", "answer two"]);
+    assert_eq!(sim.result(), json!(["two", "one"]));
+}
