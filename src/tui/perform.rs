@@ -307,16 +307,16 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn search_for(&mut self, words: &str) {
+    pub(super) fn search_for(&mut self, words: &str) -> Result<(), String> {
         let has_capitals = words.contains(char::is_uppercase);
-        let Ok(pattern) = regex::RegexBuilder::new(&regex::escape(words)).case_insensitive(!has_capitals).build()
-        else {
-            return;
-        };
-        let Some(state) = self.run().map(|run| run.timeline.head.clone()).filter(|_| !words.is_empty()) else { return };
+        let pattern = regex::RegexBuilder::new(&regex::escape(words)).case_insensitive(!has_capitals).build();
+        let pattern = pattern.map_err(|_| "that is too long to search for")?;
+        self.runs[self.current].read_all()?;
+        let state = self.runs[self.current].timeline.head.clone();
         self.search.pattern = Some(pattern.clone());
         let sender = self.sender.clone();
         std::thread::spawn(move || drop(sender.send(Notice::Found(transcript::search(&state, &pattern, MOST_HITS)))));
+        Ok(())
     }
 
     pub(super) fn show_match(&mut self, by: isize) {
@@ -387,7 +387,7 @@ impl App {
 
     fn compare(&mut self) -> Result<(), String> {
         let other = self.relative()?;
-        while self.runs[other].catch_up().map(|()| self.runs[other].loading)? {}
+        self.runs[other].read_all()?;
         let (this, other) = (&self.runs[self.current].timeline.head, &self.runs[other].timeline.head);
         let (parent, fork) =
             if other.header.parent.as_ref() == Some(&this.header.id) { (this, other) } else { (other, this) };

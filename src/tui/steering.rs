@@ -126,7 +126,7 @@ impl App {
             Choice::Fill(start) => self.pick(Picker::new("Command", Purpose::Palette).typed(&start)),
             Choice::Action(action) => self.perform(action),
             Choice::Theme(name) => self.theme = Theme::load(&name, self.theme.looks)?,
-            Choice::Search(words) => self.search_for(&words),
+            Choice::Search(words) => self.search_for(&words)?,
             Choice::Filter(filter) => self.views.filter_bus(filter),
             Choice::Fork { fork, commands, goes_on } => self.fork(fork, commands, goes_on)?,
             Choice::Resume { commands, goes_on } => self.resume(commands, goes_on)?,

@@ -223,6 +223,14 @@ impl Watched {
         Ok(())
     }
 
+    /// Finishes reading, for what must see the whole run.
+    pub fn read_all(&mut self) -> Result<(), String> {
+        while self.loading {
+            self.catch_up()?;
+        }
+        Ok(())
+    }
+
     pub fn toggle_play(&mut self) {
         if self.playing.take().is_none() {
             if self.past.is_none() {

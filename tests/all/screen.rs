@@ -339,3 +339,13 @@ fn why_says_who_waited_for_whom_when_a_run_was_stopped() {
     let said = Lab::new().cli("why hung-delegate", 0).out;
     assert!(said.contains("for trip/hotels") && said.contains("the run to be resumed"), "{said}");
 }
+
+#[test]
+fn a_search_covers_what_has_not_been_read_yet() {
+    let (sender, notices) = std::sync::mpsc::channel();
+    let start = Start::Replay(Recording::bundled("run", stuck_loop().recording().into_bytes().leak()));
+    let mut app = App::new(start, setup(), Theme::load("dark", Looks::default()).unwrap(), sender).unwrap();
+    "/绿茶 5".chars().map(KeyCode::Char).chain([KeyCode::Enter]).for_each(|key| press(&mut app, key));
+    app.notice(notices.recv().unwrap());
+    assert!(frame(&mut app, 80, 24).contains("match 1 of"));
+}
