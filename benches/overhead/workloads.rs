@@ -38,14 +38,17 @@ pub fn peers() {
     let mut build = Command::new(env!("CARGO"));
     assert!(
         build
-            .args(["build", "-q", "--release", "--target-dir"])
+            .args(["build", "-q", "--release", "--examples", "--target-dir"])
             .arg(in_project("target/peers"))
             .current_dir(in_project("benches/peers"))
             .status()
             .unwrap()
             .success()
     );
-    beside(&["floor", "rig"].map(|name| (name, in_project("target/peers/release").join(name), String::new())), 5);
+    beside(
+        &["floor", "rig"].map(|name| (name, in_project("target/peers/release/examples").join(name), String::new())),
+        5,
+    );
 }
 
 /// `PYTHON` names one that has LangGraph already.

@@ -203,3 +203,9 @@ fn recordings_of_format_1_open_as_they_always_did() {
         "every kind of event is covered"
     );
 }
+
+#[test]
+fn only_one_package_has_a_binary_so_that_it_installs_from_git() {
+    let programs = files("benches/peers", "rs").into_iter().filter(|(_, code)| code.contains("fn main"));
+    assert!(programs.into_iter().all(|(path, _)| path.starts_with(root().join("benches/peers/examples"))));
+}
