@@ -1,16 +1,20 @@
 //! MCP servers, over stdio or HTTP. Each is started when first needed, and again after it has died.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::{Peer, RoleClient, RunningService, ServiceError, serve_client};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::Value as Json;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::ChildStdout;
 use tokio::time::timeout;
+use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{Group, Toolbox};
 use crate::run::{JobResult, ToolSpec};
@@ -20,6 +24,9 @@ use crate::text::{self, Name};
 /// `npx` may have to download the server first.
 const LONGEST_START_MS: u64 = 120_000;
 const STDERR_KEPT: usize = 4096;
+/// What a server may send between one request and the next. A message counts a little extra, for the work that it makes.
+const MOST_OUTPUT: usize = 128 << 20;
+const A_MESSAGE: usize = 1024;
 
 /// The end of what a server wrote to stderr, which goes into errors and never to the terminal.
 type Stderr = Arc<Mutex<Vec<u8>>>;
@@ -27,6 +34,7 @@ type Stderr = Arc<Mutex<Vec<u8>>>;
 struct Connection {
     service: RunningService<RoleClient, ()>,
     stderr: Stderr,
+    sent: Arc<AtomicUsize>,
     _process: Option<(Group, tokio::process::Child)>,
 }
 
@@ -47,8 +55,23 @@ async fn last_words(stderr: &Stderr) -> String {
     }
 }
 
+/// A server's output, which ends if the server floods it.
+fn metered(output: ChildStdout, sent: Arc<AtomicUsize>, stderr: Stderr) -> impl AsyncRead + Unpin {
+    StreamReader::new(ReaderStream::new(output).take_while(move |chunk| {
+        let weight =
+            chunk.as_ref().map_or(0, |chunk| chunk.len() + A_MESSAGE * memchr::memchr_iter(b'\n', chunk).count());
+        let is_a_flood = sent.fetch_add(weight, Relaxed) > MOST_OUTPUT;
+        if is_a_flood {
+            let said = format!("output over the limit of {} MiB for one request", MOST_OUTPUT >> 20);
+            *stderr.lock().unwrap_or_else(PoisonError::into_inner) = said.into();
+        }
+        std::future::ready(!is_a_flood)
+    }))
+}
+
 impl Toolbox {
     async fn start(&self, server: &McpServer, stderr: &Stderr) -> Result<Connection, String> {
+        let sent = Arc::<AtomicUsize>::default();
         let (service, process) = match &server.address {
             McpAddress::Url(url) => {
                 let client = crate::http::Clients::default()
@@ -77,11 +100,11 @@ impl Toolbox {
                         kept.drain(..excess);
                     }
                 });
-                (serve_client((), (output, input)).await, Some((group, child)))
+                (serve_client((), (metered(output, sent.clone(), stderr.clone()), input)).await, Some((group, child)))
             }
         };
         let service = service.map_err(|error| crate::http::describe(&error))?;
-        Ok(Connection { service, stderr: stderr.clone(), _process: process })
+        Ok(Connection { service, stderr: stderr.clone(), sent, _process: process })
     }
 
     fn slot(&self, name: &Name) -> Arc<tokio::sync::Mutex<Option<Connection>>> {
@@ -105,6 +128,7 @@ impl Toolbox {
             }
         };
         let connection = slot.insert(connection);
+        connection.sent.store(0, Relaxed);
         Ok((connection.service.peer().clone(), connection.stderr.clone()))
     }
 

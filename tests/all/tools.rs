@@ -129,3 +129,10 @@ fn an_mcp_server_that_dies_is_an_error_result_and_starts_again() {
     let said = lab.cli("run swarm.yaml", 1).err;
     assert!(said.contains("`own` did not start") && said.contains("no such module"), "{said}");
 }
+
+#[test]
+fn a_server_that_floods_its_output_is_cut_off() {
+    let tools = "tools: { noisy: { mcp: [cat, /dev/zero] } }\nsteps: [{ id: a, agent: solo, prompt: go }]";
+    let said = Lab::new().run(&swarm(&["solo tools: [noisy]"], tools), "", 1).err;
+    assert!(said.contains("over the limit of 128 MiB"), "{said}");
+}
