@@ -76,6 +76,11 @@ pub fn listing<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     }
 }
 
+/// Says that `name` fits several things, and how to name each.
+pub fn ambiguous(name: &str, candidates: impl IntoIterator<Item = String>) -> String {
+    format!("`{name}` could mean several things: {}", listing(candidates))
+}
+
 /// Says that there is no `what` called `name`, and what there is.
 pub fn unknown<S: AsRef<str>>(what: &str, name: &str, candidates: impl IntoIterator<Item = S>) -> String {
     let candidates: Vec<S> = candidates.into_iter().collect();

@@ -68,10 +68,8 @@ impl Engine {
             Ok(()) => {}
             Err(Stall::Wait(wait)) => self.wait(task, wait),
             Err(Stall::Error(message)) => self.fail(task, message),
-            Err(Stall::Queue(queue, reason)) => {
+            Err(Stall::Queue(queue, wait)) => {
                 let keeps_its_place = served == Some(&queue);
-                // The items that have the places may all be held, and then nothing happens without a person.
-                let wait = if let Queue::Items(each) = queue { Wait::Behind(each) } else { Wait::Place(reason) };
                 let line = self.queues.entry(queue).or_default();
                 if keeps_its_place {
                     line.push_front(task)
@@ -270,8 +268,12 @@ impl Engine {
 
     /// How to record a value. The very next event that carries a text must carry this.
     pub(super) fn store(&mut self, value: &Value) -> Stored {
-        let value = &self.blanked(value);
-        let text = value::printed(value);
+        let clean;
+        let (mut value, mut text) = (value, value::printed(value));
+        if self.setup.secrets.appear_in(&text) {
+            clean = self.blanked(value);
+            (value, text) = (&clean, value::printed(&clean));
+        }
         if text.len() < WORTH_PACKING || text.len() > crate::run::LONGEST_TEXT {
             return Stored::Value(value.clone());
         }
@@ -303,8 +305,7 @@ impl Engine {
     }
 
     pub(super) fn unknown_outcome(&self, task: TaskId, why: &str) -> Wait {
-        let row = &self.state.tasks[task];
-        let what = row.input().filter(|input| !input.is_empty()).unwrap_or(&row.name);
+        let what = self.state.tasks[task].input_or_name();
         Wait::Unknown(format!("`{}` was cut off ({why}), so what it did is unknown", text::clip(what, 200)))
     }
 

@@ -73,7 +73,10 @@ impl Engine {
                 .is_some_and(|most| f64::from(account.spend.in_flight) >= most)
         };
         match self.accounts(task).into_iter().find(is_full) {
-            Some(full) => Err(Stall::Queue(Queue::Account(full.queue), "a place among the calls in flight".to_owned())),
+            Some(full) => Err(Stall::Queue(
+                Queue::Account(full.queue),
+                Wait::Place("a place among the calls in flight".to_owned()),
+            )),
             None => Ok(()),
         }
     }
@@ -106,9 +109,10 @@ impl Engine {
             }
         }
         match crowded {
-            Some(queue) => {
-                Err(Stall::Queue(Queue::Account(queue), format!("calls in flight to free part of `{}`", limit.name())))
-            }
+            Some(queue) => Err(Stall::Queue(
+                Queue::Account(queue),
+                Wait::Place(format!("calls in flight to free part of `{}`", limit.name())),
+            )),
             // Rounded up to a millionth, which keeps the recording short.
             None => {
                 Ok(price.map_or(Reservation::Tokens(most.total()), |usd| Reservation::Usd((usd * 1e6).ceil() / 1e6)))
@@ -134,7 +138,10 @@ impl Engine {
         }
         if let Some(&at) = self.not_before.get(&provider).filter(|at| **at > now) {
             self.alarms.insert((at, Alarm::Provider(provider.clone())));
-            return Err(Stall::Queue(Queue::Provider(provider.clone()), format!("the rate limit of {provider}")));
+            return Err(Stall::Queue(
+                Queue::Provider(provider.clone()),
+                Wait::Place(format!("the rate limit of {provider}")),
+            ));
         }
         let rate = self.setup.config.providers.get(&*provider).and_then(|provider| provider.requests_per_minute);
         if let Some(rate) = rate.filter(|_| self.state.header.script.is_none()) {

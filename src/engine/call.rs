@@ -67,7 +67,10 @@ impl Engine {
         match twin.reply.clone() {
             Some(reply) if reply.is_usable() => self.answer_with(task, draft, reply, twin.bill),
             None if twin.ended.is_none() => {
-                return Err(Stall::Queue(Queue::Twin(draft.digest), "an identical call in flight".to_owned()));
+                return Err(Stall::Queue(
+                    Queue::Twin(draft.digest),
+                    Wait::Place("an identical call in flight".to_owned()),
+                ));
             }
             _ => return Ok(false),
         }

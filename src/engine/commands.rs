@@ -321,7 +321,7 @@ impl Engine {
             ([], None) => return Err(text::unknown("step", name, spec.steps.keys().map(|key| &**key).chain(["end"]))),
             (several, _) => {
                 let paths = several.iter().map(|(flow, _)| format!("{}/{name}", state.path(*flow)));
-                return Err(format!("`{name}` could mean several things: {}", text::listing(paths)));
+                return Err(text::ambiguous(name, paths));
             }
         };
         self.record(command, Change::Reroute { flow, to });

@@ -111,10 +111,7 @@ impl Engine {
         match &uses[..] {
             [one] => Ok(one.clone()),
             [] => Err(format!("{agent} has no step and no held request")),
-            several => Err(format!(
-                "`{agent}` could mean several things: {}",
-                text::listing(several.iter().map(|who| state.name_of(who)))
-            )),
+            several => Err(text::ambiguous(agent, several.iter().map(|who| state.name_of(who)))),
         }
     }
 
@@ -156,10 +153,7 @@ impl Engine {
             [] => {
                 Err(text::unknown("key", key, scopes().take(100).flat_map(keys_of).collect::<indexmap::IndexSet<_>>()))
             }
-            _ => Err(format!(
-                "`{key}` could mean several things: {}",
-                text::listing(found.iter().map(|task| format!("{}/{key}", state.path(*task))))
-            )),
+            _ => Err(text::ambiguous(key, found.iter().map(|task| format!("{}/{key}", state.path(*task))))),
         }
     }
 
@@ -188,7 +182,7 @@ impl Engine {
                 command.name()
             ));
         }
-        let other = holders.iter().find(|holder| ***holder != who && ***holder != Who::Run && who == Who::Run);
+        let other = holders.iter().find(|holder| who == Who::Run && ***holder != Who::Run);
         let note = match other.map(|other| state.name_of(other)) {
             Some(other) => format!("; {other} is held by its own, which `limit {other} {name} N` changes"),
             None if limit == Limit::Cost && (state.is_tapped() || state.total.unpriced_calls > 0) => {

@@ -23,7 +23,8 @@ impl Engine {
         }
         if let Some((item, each)) = parked {
             if self.free_places(each) == 0 {
-                return Err(Stall::Queue(Queue::Items(each), String::new()));
+                // The items that have the places may all be held, and then nothing happens without a person.
+                return Err(Stall::Queue(Queue::Items(each), Wait::Behind(each)));
             }
             self.emit(Event::Parked { task: item, parked: false });
         }

@@ -76,7 +76,7 @@ enum Alarm {
 /// Why a task cannot go on just now.
 enum Stall {
     Wait(Wait),
-    Queue(Queue, String),
+    Queue(Queue, Wait),
     /// An error that `on_error` may skip.
     Error(String),
 }

@@ -41,11 +41,7 @@ fn print(state: &State, expression: &Template) -> Result<String, String> {
         Some((_, first)) if readings.iter().all(|(_, other)| other == first) => Ok(value::pretty(first).into_owned()),
         Some(_) => {
             let forms = readings.iter().map(|(task, _)| format!("{}/{}", state.path(*task), expression.source));
-            Err(format!(
-                "`{}` could mean several things: {}",
-                expression.source,
-                text::listing(forms.collect::<indexmap::IndexSet<_>>())
-            ))
+            Err(text::ambiguous(&expression.source, forms.collect::<indexmap::IndexSet<_>>()))
         }
         None => {
             state.evaluate(ROOT, expression).map(|reading| value::pretty(&reading.value).into_owned()).or_else(|why| {

@@ -81,7 +81,7 @@ pub fn aftermath(state: &State, event: u32, files_are_here: bool) -> (Vec<(Name,
         let was_refused = matches!(task.wait(), Some(Wait::Approval(_))) || task.ran_ms().is_none();
         is_program && !was_refused && task.ended.as_ref().is_none_or(|(at, _)| at.event > event)
     });
-    let lines = ran.map(|(_, task)| task.input().filter(|line| !line.is_empty()).unwrap_or(&task.name));
+    let lines = ran.map(|(_, task)| task.input_or_name());
     let programs = lines.map(|line| text::clip(line.split(" <<< ").next().unwrap_or(line), 100));
     let programs = text::listing(programs.collect::<indexmap::IndexSet<_>>());
     let lines = [

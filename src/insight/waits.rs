@@ -62,7 +62,7 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
             }
         }
         Some(Wait::Tool { .. }) => {
-            format!("`{}` to finish", text::clip(row.input().filter(|line| !line.is_empty()).unwrap_or(&row.name), 120))
+            format!("`{}` to finish", text::clip(row.input_or_name(), 120))
         }
         Some(Wait::Server(name)) => format!("MCP server `{name}` to start"),
         Some(Wait::Retry { until_ms }) => format!(

@@ -21,10 +21,6 @@ pub fn is_path(name: &str) -> bool {
     name.contains(['/', '[', '#'])
 }
 
-fn ambiguous(name: &str, candidates: impl IntoIterator<Item = String>) -> String {
-    format!("`{name}` could mean several things: {}", text::listing(candidates))
-}
-
 impl State {
     /// Such as `workers[3]/build#2`. The main flow's is the swarm's name.
     pub fn path(&self, task: TaskId) -> String {
@@ -82,7 +78,7 @@ impl State {
 
     fn only(&self, name: &str, found: &[TaskId]) -> Result<Option<TaskId>, String> {
         if found.len() > 1 {
-            Err(ambiguous(name, found.iter().map(|id| self.path(*id))))
+            Err(text::ambiguous(name, found.iter().map(|id| self.path(*id))))
         } else {
             Ok(found.first().copied())
         }
@@ -134,7 +130,7 @@ impl State {
         }
         match (self.agent_named(name), self.spec().steps.get(name)) {
             (Ok(agent), Some(step)) if self.spec().agent_of(step).is_some_and(|other| *other != agent) => {
-                Err(ambiguous(
+                Err(text::ambiguous(
                     name,
                     [format!("the agent {name}"), format!("the step {name} (write {name}#N for one start of it)")],
                 ))
@@ -192,7 +188,7 @@ impl State {
         match if open.is_empty() { &holders[..] } else { &open[..] } {
             [] => Err(text::unknown("key", name, self.tasks[ROOT].keys().iter().map(|(key, _)| key))),
             [(_, version)] => Ok(*version),
-            several => Err(ambiguous(name, several.iter().map(|(id, _)| format!("{}/{name}", self.path(*id))))),
+            several => Err(text::ambiguous(name, several.iter().map(|(id, _)| format!("{}/{name}", self.path(*id))))),
         }
     }
 

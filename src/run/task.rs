@@ -342,6 +342,11 @@ impl Task {
         self.deed.as_ref()?.input.as_deref()
     }
 
+    /// What to call the program or tool that it ran: the command line, or else its name.
+    pub fn input_or_name(&self) -> &str {
+        self.input().filter(|line| !line.is_empty()).unwrap_or(&self.name)
+    }
+
     /// When its program or tool was last started.
     pub fn ran_ms(&self) -> Option<u64> {
         self.deed.as_ref()?.ran_ms
