@@ -1,10 +1,9 @@
 //! Small helpers for text that people read: making it inert, shortening it, measuring it and suggesting names.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-/// The name of a step, an agent, a key or a model. Cheap to copy.
-pub type Name = Arc<str>;
+/// The name of a step, an agent, a key or a model. Cheap to copy, and one word wide, as a run keeps several for each call.
+pub type Name = arcstr::ArcStr;
 
 fn acts_on_a_terminal(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::{Config, Environment};
 
 /// Anything shorter is a placeholder, such as `none`, and blanking it would damage ordinary text.
@@ -54,9 +57,9 @@ impl Secrets {
         }
     }
 
-    /// Blanks every text inside a JSON value.
-    pub fn blank_json(&self, json: &mut serde_json::Value) {
-        let text = json.to_string();
+    /// Blanks every text inside whatever is written as JSON.
+    pub fn blank_json<T: Serialize + DeserializeOwned + Default>(&self, json: &mut T) {
+        let text = serde_json::to_string(json).unwrap_or_default();
         if let Cow::Owned(clean) = self.blanked(&text) {
             *json = serde_json::from_str(&clean).unwrap_or_default();
         }

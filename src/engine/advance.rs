@@ -333,6 +333,7 @@ impl Engine {
             .work
             .as_ref()?
             .clock
+            .as_ref()
             .filter(|clock| clock.busy > 0 && self.state.control.pause.is_none())?;
         let left = self.state.step_of(task)?.deadline_ms?.saturating_sub(clock.used(self.state.unpaused_ms()));
         Some(self.state.now.ms + left)

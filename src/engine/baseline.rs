@@ -29,7 +29,8 @@ impl Baseline {
 
     /// How a task's request differs from the recorded one that came after as many `replies`.
     fn difference(&self, path: &str, replies: u32, body: &str) -> String {
-        let calls = self.task_at(path).into_iter().flat_map(|(_, task)| &task.calls).map(|id| &self.source.calls[*id]);
+        let calls =
+            self.task_at(path).into_iter().flat_map(|(_, task)| self.source.calls_of(task)).map(|(_, call)| call);
         let mut answered = calls.clone().filter(|call| call.reply.is_some() && !call.summarises);
         let Some(call) = answered.nth(replies as usize).or(calls.last()) else {
             return format!("the recording has no request from {path}");
@@ -70,7 +71,8 @@ impl Engine {
             self.emit(Event::Warned { message });
             return Ok(());
         }
-        let made_it = |task: &Task| task.calls.iter().any(|call| baseline.source.calls[*call].digest == draft.digest);
+        let made_it =
+            |task: &Task| baseline.source.calls_from(task.last_call).any(|(_, call)| call.digest == draft.digest);
         Err(match baseline.task_at(&path).filter(|(_, task)| made_it(task)).and_then(|(_, task)| task.end()) {
             Some(End::Skipped(why)) => Stall::Error(why.to_string()),
             _ => Wait::error(message).into(),
@@ -105,8 +107,7 @@ impl Engine {
     pub(super) fn answer_offline(&mut self, task: TaskId, input: &str) -> Progress<bool> {
         let Some(baseline) = self.offline() else { return Ok(false) };
         let path = self.state.path(task);
-        let Some((id, recorded @ Task { ended: Some((at, end)), value: Some(value), .. })) = baseline.task_at(&path)
-        else {
+        let Some((id, recorded @ Task { ended: Some(at), value: Some(value), .. })) = baseline.task_at(&path) else {
             return Err(Wait::error(format!("the recording has no result for {path}")).into());
         };
         // A tool call's input is in a reply that came from the recording, unless a template of the file shaped it.
@@ -115,7 +116,8 @@ impl Engine {
             let changes = text::difference(was, input);
             return Err(Wait::error(format!("{path} differs from the recording:\n{changes}")).into());
         }
-        let (order, replay) = ((at.event, task), Replay::Result(end.clone(), value.clone()));
+        let (order, replay) =
+            ((at.event, task), Replay::Result(recorded.end().cloned().unwrap_or_default(), value.clone()));
         self.reuse.pending.insert(order, replay);
         self.baseline.iter_mut().for_each(|baseline| baseline.repeated.extend([id]));
         self.emit(Event::Ran { task, input: input.into(), repeatable: true, read: Vec::new() });

@@ -159,7 +159,7 @@ impl Engine {
             let said = |text: &str, thinking: &str| text::tokens(text) + text::tokens(thinking);
             let rest = ending.result.as_ref().map_or(0, |reply| {
                 said(&reply.text, &reply.thinking)
-                    + reply.tools.iter().map(|tool| text::tokens(&tool.input.to_string())).sum::<u64>()
+                    + reply.tools.iter().map(|tool| text::tokens(tool.input.text())).sum::<u64>()
             });
             Usage { input: call.prompt_tokens, output: call.read(said) + rest, ..Usage::default() }
         });
@@ -175,7 +175,7 @@ impl Engine {
     /// After a call has ended: frees its place, and warns of a limit that it has brought near.
     pub(super) fn settle_accounts(&mut self, call: CallId) {
         let call = &self.state.calls[call];
-        let (charged, digest) = (call.bill.usd.filter(|_| !call.is_reused()).unwrap_or_default(), call.digest);
+        let (charged, digest) = (call.bill().usd.filter(|_| !call.is_reused()).unwrap_or_default(), call.digest);
         for Account { owner, queue, spend } in self.accounts(call.task) {
             self.thaw(Queue::Account(queue));
             let Some(allowed) = self.state.limit(&owner, Limit::Cost) else { continue };

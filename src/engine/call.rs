@@ -1,15 +1,14 @@
 //! Sending a model call, and what follows from how it ends: a reply, a retry, a fallback or a hold.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::budget::provider_name;
 use super::compose::{Draft, turn_text};
 use super::pack::Thread;
 use super::{Engine, Progress, Queue, Stall};
 use crate::run::{
-    Bill, CallId, Delta, Effect, End, Ending, Entry, Event, Fault, FaultKind, ModelCall, OfferId, Reply, Requested,
-    Reservation, Stop, TaskId, Turn, Wait,
+    Bill, CallId, Delta, Effect, End, Ending, Entry, Event, Fault, FaultKind, KeptReply, ModelCall, OfferId, Reply,
+    Requested, Reservation, Stop, TaskId, Turn, Wait,
 };
 use crate::swarm::{Limit, Value};
 use crate::text;
@@ -49,13 +48,25 @@ impl Engine {
     }
 
     /// Records a call that is answered without a provider. `first` is what the answer first cost.
-    pub(super) fn answer_with(&mut self, task: TaskId, draft: &Draft, reply: Arc<Reply>, first: Bill) {
+    pub(super) fn answer_with(&mut self, task: TaskId, draft: &Draft, reply: KeptReply, first: Bill) {
+        let call = self.record_free_request(task, draft, &reply, &first);
+        self.record_reply(call, reply.to_reply(), super::reuse::free(&first), None);
+        self.ready.push_back(task);
+    }
+
+    /// Records a request whose reply is known already. A tapped program is given that reply at once.
+    pub(super) fn record_free_request(
+        &mut self,
+        task: TaskId,
+        draft: &Draft,
+        reply: &KeptReply,
+        first: &Bill,
+    ) -> CallId {
         let call = self.record_request(task, draft, Reservation::Reused);
         if self.state.is_tapped() {
-            self.effects.push(Effect::Answer { task, answer: Ok((reply.clone(), first.usage)) });
+            self.effects.push(Effect::Answer { task, answer: Ok((reply.to_reply(), first.usage)) });
         }
-        self.record_reply(call, Reply::clone(&reply), super::reuse::free(&first), None);
-        self.ready.push_back(task);
+        call
     }
 
     /// Answers a request that an agent with `cache` has made before. False if it has not.
@@ -65,7 +76,7 @@ impl Engine {
             return Ok(false);
         };
         match twin.reply.clone() {
-            Some(reply) if reply.is_usable() => self.answer_with(task, draft, reply, twin.bill),
+            Some(reply) if reply.is_usable() => self.answer_with(task, draft, reply, twin.bill()),
             None if twin.ended.is_none() => {
                 return Err(Stall::Queue(
                     Queue::Twin(draft.digest),
@@ -145,7 +156,7 @@ impl Engine {
         let (state, request) = (&self.state, &draft.request);
         let (row, work) = (&state.tasks[task], self.work(task).ok());
         let texts: Vec<String> = request.turns.iter().map(turn_text).collect();
-        let recorded = row.entries.first().and_then(|entry| {
+        let recorded = state.entries(task).first().and_then(|entry| {
             if let Entry::Prompt(id) | Entry::Told(id) = entry { Some(state.texts.get(*id)) } else { None }
         });
         let prompt = draft
@@ -163,10 +174,10 @@ impl Engine {
             .map_or(0, |record| record.replies + record.spend.in_flight);
         let step = state.step_above(task).and_then(|key| state.spec().steps.get(key));
         Value::from_pairs([
-            ("agent", Value::from(state.agent_of(task).map(|agent| &agent.id))),
-            ("step", step.map(|step| &step.id).into()),
+            ("agent", Value::from(state.agent_of(task).map(|agent| &*agent.id))),
+            ("step", step.map(|step| &*step.id).into()),
             ("path", state.path(task).into()),
-            ("model", request.model.clone().into()),
+            ("model", request.model.as_str().into()),
             ("system", request.system.as_str().into()),
             ("prompt", prompt.unwrap_or_default().into()),
             ("last", texts[since_reply..].join("\n").into()),
@@ -197,21 +208,20 @@ impl Engine {
             self.give_ids(self.state.calls[call].task, &mut reply);
         }
         let text = self.state.texts.next_id();
-        self.emit(Event::Replied { call, reply: Arc::new(reply), bill, offer });
+        self.emit(Event::Replied { call, reply: reply.into(), bill, offer });
         if let Some(whole) = &self.state.calls[call].reply {
-            self.packer.learn(text, 0, &whole.text);
+            self.packer.learn(text, 0, whole.text());
         }
     }
 
     /// Some servers give no id, or the same one in every reply. A conversation must pair each call with one result.
     fn give_ids(&self, task: TaskId, reply: &mut Reply) {
         let row = &self.state.tasks[task];
-        let entries = row.work.iter().flat_map(|work| work.history.iter()).chain(&row.entries);
-        let replies = entries.filter_map(|entry| {
-            if let Entry::Reply(call) = entry { self.state.calls[*call].reply.as_ref() } else { None }
-        });
+        let entries = row.work.iter().flat_map(|work| work.history.iter().copied()).chain(self.state.entries(task));
+        let replies = entries
+            .filter_map(|entry| if let Entry::Reply(call) = entry { Some(&self.state.calls[call]) } else { None });
         let mut taken: HashSet<std::borrow::Cow<str>> =
-            replies.flat_map(|reply| &reply.tools).map(|call| call.id.as_str().into()).collect();
+            replies.flat_map(|call| call.tools()).map(|call| call.id.as_str().into()).collect();
         for call in &mut reply.tools {
             if call.id.is_empty() || taken.contains(call.id.as_str()) {
                 // Nine letters and digits, which is all that Mistral takes.
@@ -231,12 +241,12 @@ impl Engine {
         self.record_ending(id, ending);
         let call = &self.state.calls[id];
         let task = call.task;
-        let progress = match (call.fault.as_deref().cloned(), call.reply.as_ref().map(|reply| &reply.stop)) {
+        let progress = match (call.fault.as_deref().cloned(), call.reply.as_ref().map(|reply| reply.stop())) {
             _ if self.state.is_tapped() => return self.ready.push_back(task),
             (Some(fault), _) => self.after_fault(id, &fault),
             (_, Some(Stop::CutOff)) => Err(Stall::Error(format!(
                 "the reply was cut off after {} tokens; raise the agent's `max_tokens` in the file and `reload`, or ask for less",
-                call.bill.usage.output
+                call.bill().usage.output
             ))),
             (_, Some(Stop::Refused(why))) => Err(Stall::Error(format!("the model refused: {why}"))),
             _ => Ok(()),
@@ -255,7 +265,7 @@ impl Engine {
         let has_retries = agent.is_some_and(|agent| failures <= agent.retries);
         // The spread comes from the call's number, so that calls that failed together do not return together.
         let backoff = (FIRST_BACKOFF_MS << failures.saturating_sub(1).min(8)).min(LONGEST_BACKOFF_MS)
-            * (100 - u64::from(call.0) * 7 % 26)
+            * (100 - u64::from(call.number()) * 7 % 26)
             / 100;
         let delay = fault.retry_after_ms.unwrap_or(backoff);
         let until_ms = self.state.now.ms + delay.min(LONGEST_PATIENCE_MS) + 1;

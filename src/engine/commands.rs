@@ -1,7 +1,5 @@
 //! Commands that steer tasks. Each is checked in full before its first event, so a refused one changes nothing.
 
-use std::sync::Arc;
-
 use super::{Engine, Stall};
 use crate::run::{
     Bill, Change, Command, Cursor, Delivery, End, Event, MessageId, PERSON, Priority, ROOT, Reply, Role, Task, TaskId,
@@ -248,7 +246,7 @@ impl Engine {
         if self.state.is_tapped() {
             let draft = self.setup.tapped_draft(&self.state, task).ok_or("only a held request can be answered")?;
             self.record(command, Change::Other);
-            self.answer_with(task, &draft, Arc::new(Reply { text: text.into(), ..Reply::default() }), Bill::default());
+            self.answer_with(task, &draft, Reply { text: text.into(), ..Reply::default() }.into(), Bill::default());
             return Ok(format!("answered {}", self.state.path(task)));
         }
         let value = match (row.wait(), row.kind) {
@@ -331,7 +329,7 @@ impl Engine {
     fn drop_mail(&mut self, command: &Command) -> Verdict {
         let waiting: Vec<MessageId> =
             self.state.untaken_mail().filter(|id| self.state.delivery(*id) == Delivery::Waiting).collect();
-        let number = |id: &MessageId| (id.0 + 1).to_string();
+        let number = |id: &MessageId| (id.number() + 1).to_string();
         let found = waiting.iter().find(|id| number(id) == command.name().trim_start_matches('#'));
         let id = *found.ok_or_else(|| text::unknown("waiting message", command.name(), waiting.iter().map(number)))?;
         self.record(command, Change::Drop(id));

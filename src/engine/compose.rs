@@ -10,7 +10,7 @@ use super::team::team_of;
 use super::{Setup, tool_specs};
 use crate::config::{Provider, Usage};
 use crate::run::{
-    Amendment, CallId, End, Entry, FaultKind, Field, MessageId, ROOT, Reading, Request, Role, State, Stop, TaskId,
+    Amendment, CallId, End, Entry, FaultKind, Field, Id, MessageId, ROOT, Reading, Request, Role, State, Stop, TaskId,
     ToolResult, Turn, VersionId,
 };
 use crate::swarm::{Agent, Shape, Step, value};
@@ -92,8 +92,11 @@ fn opening(state: &State, task: TaskId) -> Result<Option<Reading>, String> {
     if team_of(state, task).is_some_and(|(_, members)| row.visit > 1 || members.first() != Some(&row.name)) {
         return Ok(None);
     }
-    let brief =
-        || state.tool_call(task).map(|call| Reading { value: value::from_json(&call.input["task"]), read: Vec::new() });
+    let brief = || {
+        state
+            .tool_call(task)
+            .map(|call| Reading { value: value::from_json(&call.input.field("task")), read: Vec::new() })
+    };
     match state.edit_for(task, Field::Prompt).or_else(|| state.step_of(task)?.prompt()) {
         Some(template) => state.evaluate(task, template).map(Some).map_err(|why| format!("in `prompt`: {why}")),
         None => Ok(brief()),
@@ -120,7 +123,7 @@ fn waiting_mail(state: &State, task: TaskId) -> Option<(Arc<str>, Vec<MessageId>
 /// One result for each tool call of a reply, whatever became of the task that answered it.
 fn results(state: &State, call: CallId) -> Vec<ToolResult> {
     let call = &state.calls[call];
-    let asked = call.reply.iter().flat_map(|reply| &reply.tools).enumerate();
+    let asked = call.tools().iter().enumerate();
     let result = |(index, asked): (usize, &crate::run::ToolCall)| {
         let answer = call.answers.get(index).map(|task| &state.tasks[*task]);
         let (text, failed) = match answer.map(|task| (task.end(), &task.value)) {
@@ -154,7 +157,7 @@ fn converse(
             Entry::Reply(id) => {
                 let call = &state.calls[id];
                 let Some(reply) = call.reply.clone() else { continue };
-                let has_tools = !reply.tools.is_empty();
+                let has_tools = !reply.tools().is_empty();
                 let same_provider = provider_name(&call.model) == provider_name(&request.model);
                 request.turns.push(Turn::Assistant {
                     reply,
@@ -172,9 +175,9 @@ pub(super) fn turn_text(turn: &Turn) -> String {
     match turn {
         Turn::User(text) => text.to_string(),
         Turn::Assistant { reply, .. } => reply
-            .tools
+            .tools()
             .iter()
-            .fold(reply.text.to_string(), |text, call| format!("{text}\n{}({})", call.name, call.input)),
+            .fold(reply.text().to_string(), |text, call| format!("{text}\n{}({})", call.name, call.input)),
         Turn::Results(results) => results.iter().map(|result| &*result.text).collect::<Vec<_>>().join("\n"),
     }
 }
@@ -201,11 +204,11 @@ impl Setup {
             return Err("its agent is not in the swarm file".into());
         };
         let mut request = self.settings(state, task, agent)?;
-        let mut entries: Vec<Entry> = work.history.iter().chain(&row.entries).copied().collect();
+        let mut entries: Vec<Entry> = work.history.iter().copied().chain(state.entries(task)).collect();
         let (mut draft, mut fresh, mut next_text) =
             (Draft::default(), Vec::<(Entry, Arc<str>)>::new(), state.texts.next_id());
-        let has_opening = matches!(row.entries.first(), Some(Entry::Prompt(_)));
-        if (work.stale || row.entries.is_empty())
+        let has_opening = row.opening.is_some();
+        if (work.stale || entries.len() == work.history.len())
             && let Some(prompt) = opening(state, task)?
         {
             let mut text = prompt.text();
@@ -223,9 +226,9 @@ impl Setup {
             entries.splice(at..at + usize::from(has_opening), [Entry::Prompt(next_text)]);
             fresh.push((Entry::Prompt(next_text), Arc::from(text)));
             draft.prompt = Some((fresh[0].1.clone(), prompt.read));
-            next_text.0 += 1;
+            next_text = (next_text.index() + 1).into();
         }
-        let mid_reply = matches!(entries.last(), Some(Entry::Reply(call)) if state.calls[*call].reply.as_ref().is_some_and(|reply| reply.stop == Stop::Unfinished));
+        let mid_reply = matches!(entries.last(), Some(Entry::Reply(call)) if state.calls[*call].reply.as_ref().is_some_and(|reply| *reply.stop() == Stop::Unfinished));
         draft.mail = waiting_mail(state, task).filter(|_| !mid_reply);
         if let Some((text, _)) = &mut draft.mail {
             if let Some(schema) = request.schema.as_ref().filter(|_| entries.len() == work.history.len()) {
@@ -250,16 +253,14 @@ impl Setup {
             .find_map(|entry| if let Entry::Reply(call) = entry { Some(&state.calls[*call]) } else { None });
         let summarised_since = |call: &&crate::run::Call| matches!(entries.first(), Some(Entry::Summary(summary)) if state.calls[*summary].started.event > call.started.event);
         let floor = counted
-            .filter(|call| !summarised_since(call) && call.bill.usage.searches == 0)
-            .map_or(0, |call| call.bill.usage.total());
+            .filter(|call| !summarised_since(call) && call.bill().usage.searches == 0)
+            .map_or(0, |call| call.bill().usage.total());
         self.size_draft(&mut draft, floor);
         let window = self.config.price(&draft.request.model).and_then(|price| price.context);
-        let overflowed = row
-            .calls
-            .iter()
-            .rev()
+        let overflowed = state
+            .calls_from(row.last_call)
             .take(2)
-            .any(|call| state.calls[*call].fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Overflow));
+            .any(|(_, call)| call.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Overflow));
         if work.history.len() > 1
             && (overflowed || window.is_some_and(|window| draft.prompt_tokens as f64 > window as f64 * FULL_SHARE))
         {
@@ -357,12 +358,7 @@ impl Setup {
     pub fn preview(&self, state: &State, task: TaskId) -> Result<Preview, String> {
         let draft = if state.is_tapped() { self.tapped_draft(state, task) } else { self.draft(state, task)? };
         let Draft { request, body, most, prompt_tokens, prompt, .. } = draft.ok_or("it has nothing to send")?;
-        let recorded = || {
-            state.tasks[task]
-                .entries
-                .first()
-                .and_then(|entry| if let Entry::Prompt(id) = entry { Some(state.texts.get(*id)) } else { None })
-        };
+        let recorded = || state.tasks[task].opening.map(|text| state.texts.get(text));
         let last_message = request
             .turns
             .last()

@@ -104,7 +104,7 @@ impl Engine {
             let is_its = |task: &crate::run::Task| {
                 task.kind == TaskKind::Agent
                     && task.agent.as_ref() == Some(agent)
-                    && (task.calls.is_empty() || !state.is_tapped())
+                    && (task.last_call.is_none() || !state.is_tapped())
             };
             uses = state.open.iter().filter(|task| is_its(&state.tasks[**task])).map(|task| Who::Task(*task)).collect();
         }

@@ -23,7 +23,7 @@ impl Engine {
                 let steps: Vec<&Step> = branches.iter().map(|key| &swarm.spec.steps[key]).collect();
                 let place = |id: &text::Name| steps.iter().position(|step| step.id == *id).map(|place| place as u32);
                 let needs = steps.iter().map(|step| step.after.iter().filter_map(place).collect()).collect();
-                let parts = Stored::Value(branches.iter().collect());
+                let parts = Stored::Value(branches.iter().map(|key| key.as_str()).collect());
                 self.emit(Event::Planned { task, parts, item_name: None, needs, read: Vec::new() });
             }
             _ => return Err(Wait::error("its step has no parts").into()),

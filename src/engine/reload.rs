@@ -76,7 +76,7 @@ fn still_fits(state: &State, new: &Swarm, task: TaskId) -> Result<(), String> {
         .filter(|_| row.kind == TaskKind::Parallel)
         .into_iter()
         .flat_map(|plan| plan.parts.iter().zip(&plan.tasks));
-    let unstarted = branches.filter(|(_, task)| task.is_none()).filter_map(|(key, _)| key.to_str());
+    let unstarted = branches.filter(|(_, task)| task.is_none()).filter_map(|(key, _)| key.as_str().map(Name::from));
     at.into_iter().chain(work.reroute.clone().flatten()).chain(unstarted).try_for_each(|key| stays(&key, false))?;
     row.step.iter().try_for_each(|key| stays(key, true))?;
     match row.agent.as_ref().filter(|agent| work.replies > 0 && !new.agents.contains_key(*agent)) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::compose::Draft;
 use crate::config::Secrets;
-use crate::run::{Bill, Call, CallId, Effect, End, Event, Offer, OfferId, Reply, Reservation, State, TaskId, Wait};
+use crate::run::{Bill, Call, CallId, End, Event, JsonText, Offer, OfferId, State, TaskId, Wait};
 use crate::swarm::Value;
 use crate::text::Name;
 
@@ -33,10 +33,9 @@ fn is_under(path: &str, above: &str) -> bool {
     path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
 }
 
-fn offer_of(source: &State, id: CallId, call: &Call) -> Option<Arc<Offer>> {
+fn offer_of(source: &State, call: &Call) -> Option<Arc<Offer>> {
     let reply = call.reply.clone().filter(|reply| reply.is_usable() || source.is_tapped())?;
-    let attempts = &source.tasks[call.task].calls;
-    let earlier = attempts[..attempts.partition_point(|other| *other < id)].iter().rev().map(|id| &source.calls[*id]);
+    let earlier = source.calls_from(call.previous).map(|(_, call)| call);
     let failed = earlier.take_while(|other| other.fault.is_some()).filter(|other| other.model != call.model);
     Some(Arc::new(Offer {
         path: source.path(call.task).into(),
@@ -45,22 +44,20 @@ fn offer_of(source: &State, id: CallId, call: &Call) -> Option<Arc<Offer>> {
         failed: failed.map(|other| other.digest).collect(),
         event: call.ended?.event,
         reply,
-        bill: call.bill,
+        bill: call.bill(),
     }))
 }
 
 /// The other recording may hold a key that was not known when it was made.
 fn blanked(offer: Arc<Offer>, secrets: &Secrets) -> Arc<Offer> {
-    let Reply { text, thinking, tools, native, .. } = &*offer.reply;
-    let data = tools.iter().map(|call| &call.input).chain(native.as_deref()).map(ToString::to_string);
-    if !([text, thinking].iter().any(|said| secrets.appear_in(said))
-        || data.into_iter().any(|json| secrets.appear_in(&json)))
-    {
+    let reply = &offer.reply;
+    let data = reply.tools().iter().map(|call| &call.input).chain(reply.native()).map(JsonText::text);
+    if !data.chain([reply.text(), reply.thinking()]).any(|said| secrets.appear_in(said)) {
         return offer;
     }
-    let mut json = serde_json::json!(offer.reply);
-    secrets.blank_json(&mut json);
-    Arc::new(Offer { reply: serde_json::from_value(json).unwrap_or_default(), ..Offer::clone(&offer) })
+    let mut reply = reply.to_reply();
+    secrets.blank_json(&mut reply);
+    Arc::new(Offer { reply: reply.into(), ..Offer::clone(&offer) })
 }
 
 /// The bill of a free answer that first came with `first`.
@@ -83,13 +80,13 @@ impl Reuse {
 
     /// Takes the first unused answer that this very task had to this request.
     fn take_own(&mut self, digest: u64, path: &Name) -> Option<OfferId> {
-        let edge = |id| (digest, path.clone(), OfferId(id));
-        self.unused.extract_if(edge(0)..=edge(u32::MAX), |_| true).next().map(|(.., id)| id)
+        let edge = |id| (digest, path.clone(), id);
+        self.unused.extract_if(edge(OfferId::FIRST)..=edge(OfferId::LAST), |_| true).next().map(|(.., id)| id)
     }
 
     /// Takes another task's: the last, which its own task is the least likely to come for.
     fn take_any(&mut self, digest: u64) -> Option<OfferId> {
-        let edge = |path: &str| (digest, Name::from(path), OfferId(0));
+        let edge = |path: &str| (digest, Name::from(path), OfferId::FIRST);
         let found = self.unused.range(edge("")..edge("\u{10ffff}")).next_back()?.clone();
         self.unused.take(&found).map(|(.., id)| id)
     }
@@ -104,7 +101,7 @@ impl Engine {
     /// Records the whole replies that `source` had after an event, for this run to use.
     pub fn take_replies(&mut self, source: &State, after_event: u32) {
         let later = source.calls.iter().filter(|(_, call)| call.ended.is_some_and(|ended| ended.event > after_event));
-        let own = later.filter_map(|(id, call)| offer_of(source, id, call));
+        let own = later.filter_map(|(_, call)| offer_of(source, call));
         // A fork of a fork is owed what its parent was, but a run must be compared with what really happened.
         let handed_down = source.unused_offers().filter(|_| self.state.forked_at.is_some());
         let offers = own.chain(handed_down.map(|(_, offer)| offer.clone()));
@@ -151,11 +148,9 @@ impl Engine {
         }
         let Some(id) = own.or_else(|| self.reuse.take_any(draft.digest)) else { return false };
         let Some(offer) = self.state.offers[id].clone() else { return false };
-        let call = self.record_request(task, draft, Reservation::Reused);
+        let call = self.record_free_request(task, draft, &offer.reply, &offer.bill);
         self.reuse.pending.insert((offer.event, task), Replay::Reply(call, id));
-        if self.state.is_tapped() {
-            self.effects.push(Effect::Answer { task, answer: Ok((offer.reply.clone(), offer.bill.usage)) });
-        }
+
         true
     }
 
@@ -174,7 +169,7 @@ impl Engine {
         match replay {
             Replay::Reply(call, id) => match self.state.offers[id].clone() {
                 Some(offer) if self.state.calls[call].ended.is_none() => {
-                    self.record_reply(call, Reply::clone(&offer.reply), free(&offer.bill), Some(id));
+                    self.record_reply(call, offer.reply.to_reply(), free(&offer.bill), Some(id));
                     self.settle_accounts(call);
                     self.ready.push_back(task);
                 }

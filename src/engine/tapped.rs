@@ -88,8 +88,9 @@ impl Engine {
         if row.kind == TaskKind::Tool {
             return self.relay_tool(task, row.parent.unwrap_or(ROOT));
         }
-        let Some(&call) = row.calls.last() else { return self.relay_request(task) };
-        let usable = self.state.calls[call].reply.as_ref().is_some_and(|reply| !matches!(reply.stop, Stop::Refused(_)));
+        let Some(call) = row.last_call else { return self.relay_request(task) };
+        let usable =
+            self.state.calls[call].reply.as_ref().is_some_and(|reply| !matches!(reply.stop(), Stop::Refused(_)));
         let is_over = !usable || self.tools_have_answered(task, call);
         let all_passed = self.state.open_children(task).all(|tool| self.state.tasks[tool].begun);
         if let Some(place) = self.withheld.iter().position(|held| *held == task).filter(|_| all_passed) {

@@ -70,7 +70,7 @@ impl Engine {
         let member = &self.state.tasks[turn].name;
         let waiting: Vec<_> = [team, ROOT].into_iter().flat_map(|within| self.state.mailbox(within, member)).collect();
         for id in waiting {
-            self.record(&Command::new(Verb::Drop, Some(&(id.0 + 1).to_string()), ""), Change::Drop(id));
+            self.record(&Command::new(Verb::Drop, Some(&(id.number() + 1).to_string()), ""), Change::Drop(id));
         }
     }
 

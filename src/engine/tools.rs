@@ -1,5 +1,7 @@
 //! One tool call: the engine answers those that touch only the run, and hands the rest to the runtime.
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 
 use super::leaf::{command_line, launch};
@@ -18,8 +20,8 @@ const LONGEST_RESULT: usize = 64 << 10;
 /// Tools whose order within one reply matters.
 const EXCLUSIVE: [&str; 3] = ["write_file", "edit_file", "shell"];
 
-fn field<'c>(call: &'c ToolCall, name: &str) -> Result<&'c str, String> {
-    call.input[name].as_str().ok_or_else(|| format!("`{}` needs `{name}`, as a string", call.name))
+fn field(call: &ToolCall, name: &str) -> Result<String, String> {
+    serde_json::from_value(call.input.field(name)).map_err(|_| format!("`{}` needs `{name}`, as a string", call.name))
 }
 
 /// The start and the end of a long result, since a program's verdict usually comes last.
@@ -40,14 +42,14 @@ impl Engine {
             .agent_of(task)
             .filter(|_| call.name == "delegate" && call.scripted.is_none())
             .map_or(&[][..], |agent| &agent.delegates);
-        let name = field(call, "agent")?;
+        let name = &*field(call, "agent")?;
         let is_named =
             |key: &&Name| &***key == name || self.state.spec().agents.get(*key).is_some_and(|agent| &*agent.id == name);
         let agent = delegates.iter().find(is_named).ok_or_else(|| text::unknown("delegate called", name, delegates))?;
         if field(call, "task")?.trim().is_empty() || self.state.upward(task).count() >= crate::run::DEEPEST_TASK - 1 {
             return Err("`task` is empty, or delegation has gone too deep".to_owned());
         }
-        let scope = serde_json::from_value(call.input["scope"].clone());
+        let scope = serde_json::from_value(call.input.field("scope"));
         Ok((
             agent.clone(),
             scope.map_err(|error| format!("`scope` takes `read` and `write`, each a list of globs: {error}"))?,
@@ -179,7 +181,7 @@ impl Engine {
             return Err(text::unknown("tool", &call.name, tools.iter().map(|(spec, _)| &spec.name)).into());
         };
         if !call.input.is_object() {
-            return Err(format!("the input is not a JSON object: {}", text::clip(&call.input.to_string(), 200)).into());
+            return Err(format!("the input is not a JSON object: {}", text::clip(call.input.text(), 200)).into());
         }
         if let Some(&first) = self.cache_key(task).and_then(|key| self.cached_tools.get(&key)) {
             self.emit(Event::Ran { task, input: "".into(), repeatable: true, read: Vec::new() });
@@ -191,7 +193,7 @@ impl Engine {
             if let Source::Program(key) | Source::Mcp(key, _) = source { swarm.spec.tools.get(key) } else { None },
         ) {
             (Source::Program(_), Some(Tool::Program { input, program, .. })) => {
-                let input = input.fit(call.input.clone()).map_err(|why| format!("the input does not fit: {why}"))?;
+                let input = input.fit(call.input.parse()).map_err(|why| format!("the input does not fit: {why}"))?;
                 let render = |template: &Template| {
                     let value = template.evaluate(|name| input.get(name).map(value::from_json))?.value;
                     Ok(Reading { value, read: Vec::new() })
@@ -205,7 +207,7 @@ impl Engine {
                     name: name.clone(),
                     server: server.clone(),
                     tool: tool.clone(),
-                    input: call.input.clone(),
+                    input: call.input.parse(),
                 };
                 self.reach_out(task, job, String::new())
             }
@@ -222,10 +224,10 @@ impl Engine {
     }
 
     fn built_in(&mut self, task: TaskId, turn: TaskId, call: &ToolCall) -> Progress {
-        let own = |name| field(call, name).map(str::to_owned);
+        let own = |name| field(call, name);
         let job = match call.name.as_str() {
             "read_file" => {
-                FileJob::Read { path: own("path")?, offset: call.input["offset"].as_u64().unwrap_or(0) as usize }
+                FileJob::Read { path: own("path")?, offset: call.input.field("offset").as_u64().unwrap_or(0) as usize }
             }
             "list_files" => FileJob::List { glob: own("glob").unwrap_or_else(|_| "**".to_owned()) },
             "search_files" => FileJob::Search { pattern: own("pattern")?, glob: own("glob").ok() },
@@ -233,10 +235,10 @@ impl Engine {
                 Some((path, before)) => write_job(call, &path, before.map(|before| self.state.texts.get(before)))?,
                 None => FileJob::Inspect { path: own("path")? },
             },
-            "shell" => return self.shell(task, field(call, "command")?),
+            "shell" => return self.shell(task, &own("command")?),
             "ask" => return self.ask(task, own("question")?, Vec::new()),
-            "board_read" => return self.board_read(task, field(call, "key")?),
-            "board_write" => return self.board_write(task, field(call, "key")?, call.input.get("value")),
+            "board_read" => return self.board_read(task, &own("key")?),
+            "board_write" => return self.board_write(task, &own("key")?, call.input.parse().get("value")),
             "send" => return self.send_mail(task, turn, call),
             _ => return Err(self.delegation(turn, call).err().unwrap_or_default().into()),
         };
@@ -247,7 +249,7 @@ impl Engine {
     fn scopes(&self, task: TaskId) -> Result<Vec<Scope>, String> {
         let mut scopes: Vec<Scope> = self.state.agent_of(task).map(|agent| agent.scope.clone()).into_iter().collect();
         for (id, row) in self.state.upward(task).filter(|(_, row)| row.kind == TaskKind::Agent) {
-            scopes.extend(row.work.as_ref().and_then(|work| work.scope.clone()));
+            scopes.extend(row.work.as_ref().and_then(|work| work.scope.as_deref().cloned()));
             if let Some(scope) = self.state.step_of(id).and_then(|step| step.turn()?.scope.as_ref()) {
                 let mut json =
                     value::to_json(&self.state.evaluate(id, scope).map_err(|why| format!("in `scope`: {why}"))?.value);
@@ -320,7 +322,7 @@ impl Engine {
 
     fn send_mail(&mut self, task: TaskId, turn: TaskId, call: &ToolCall) -> Progress {
         let (to, text, reachable) =
-            (field(call, "to")?, Value::from(field(call, "text")?), tool_specs::recipients(&self.state, turn));
+            (&*field(call, "to")?, Value::from(field(call, "text")?), tool_specs::recipients(&self.state, turn));
         let is_meant = |key: &&Name| {
             to == "all" || &***key == to || self.state.spec().agents.get(*key).is_some_and(|agent| &*agent.id == to)
         };
@@ -328,7 +330,7 @@ impl Engine {
         if recipients.is_empty() {
             return Err(text::unknown("recipient", to, &reachable).into());
         }
-        let priority: Priority = serde_json::from_value(call.input["priority"].clone()).unwrap_or_default();
+        let priority: Priority = serde_json::from_value(call.input.field("priority")).unwrap_or_default();
         let (from, within) = (
             self.state.tasks[turn].agent.clone().unwrap_or_default(),
             team_of(&self.state, turn).map_or(ROOT, |(team, _)| team),
@@ -365,7 +367,7 @@ impl Engine {
         if let Some(holder) = holder {
             return Err(format!("{path} is held by {}, which wrote it and is still at work", self.state.path(*holder)));
         }
-        let before = before.map(Name::from);
+        let before = before.map(Arc::from);
         let job = write_job(self.state.tool_call(task).ok_or("it answers no tool call")?, &path, before.clone())?;
         let scopes = self.scopes(task)?;
         let before = before.map(|text| self.packer.pack(&self.state.texts, &text, &[]));
@@ -375,9 +377,9 @@ impl Engine {
     }
 }
 
-fn write_job(call: &ToolCall, path: &str, before: Option<Name>) -> Result<FileJob, String> {
+fn write_job(call: &ToolCall, path: &str, before: Option<Arc<str>>) -> Result<FileJob, String> {
     let content = if call.name == "write_file" {
-        field(call, "content")?.to_owned()
+        field(call, "content")?
     } else {
         let (old, new) = (field(call, "old")?, field(call, "new")?);
         let text = before.as_deref().ok_or_else(|| format!("there is no file {path}"))?;
@@ -385,9 +387,9 @@ fn write_job(call: &ToolCall, path: &str, before: Option<Name>) -> Result<FileJo
         let as_in_file = |part: &str| {
             if text.contains("\r\n") && !part.contains('\r') { part.replace('\n', "\r\n") } else { part.to_owned() }
         };
-        let old = as_in_file(old);
+        let old = as_in_file(&old);
         match text.matches(&old).count() {
-            1 if !old.is_empty() => text.replacen(&old, &as_in_file(new), 1),
+            1 if !old.is_empty() => text.replacen(&old, &as_in_file(&new), 1),
             count => return Err(format!("`old` must occur exactly once in {path}, and occurs {count} times")),
         }
     };

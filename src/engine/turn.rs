@@ -41,16 +41,16 @@ impl Engine {
 
     pub(super) fn turn(&mut self, task: TaskId) -> Progress {
         self.choose_agent(task)?;
-        if let Some(&Entry::Reply(call)) = self.state.tasks[task].entries.last()
+        if let Some(&Entry::Reply(call)) = self.state.entries(task).last()
             && let Some(reply) = self.state.calls[call].reply.clone()
         {
-            if !reply.tools.is_empty() {
+            if !reply.tools().is_empty() {
                 if !self.tools_have_answered(task, call) {
                     return Ok(());
                 }
-            } else if reply.stop == Stop::Whole {
-                match self.judge(task, &reply.text)? {
-                    Ok(value) => return self.close_turn(task, &value, value.as_str() == Some(&reply.text)),
+            } else if *reply.stop() == Stop::Whole {
+                match self.judge(task, reply.text())? {
+                    Ok(value) => return self.close_turn(task, &value, value.as_str() == Some(reply.text())),
                     Err(why) => self.correct(task, &why)?,
                 }
             }
@@ -61,7 +61,7 @@ impl Engine {
     /// Starts a task for each tool call that has none. True once they have all ended.
     pub(super) fn tools_have_answered(&mut self, task: TaskId, call: CallId) -> bool {
         let Some(reply) = self.state.calls[call].reply.clone() else { return true };
-        for (index, asked) in reply.tools.iter().enumerate().skip(self.state.calls[call].answers.len()) {
+        for (index, asked) in reply.tools().iter().enumerate().skip(self.state.calls[call].answers.len()) {
             let role = Role::Answer(call, index as u32);
             // A model may call anything, and the name becomes part of a path.
             let name: String =

@@ -18,11 +18,8 @@ const MOST_TASKS: usize = 200;
 /// What can differ in a task: its first request, its value and the route after it.
 fn facts(state: &State, task: TaskId) -> [(&'static str, String); 3] {
     let row = &state.tasks[task];
-    let request = row
-        .calls
-        .first()
-        .map(|call| text::outline(&state.texts.get(state.calls[*call].body)))
-        .or(row.input().map(str::to_owned));
+    let request =
+        state.first_call(row).map(|call| text::outline(&state.texts.get(call.body))).or(row.input().map(str::to_owned));
     let outcome = row
         .value
         .as_ref()
@@ -38,7 +35,7 @@ fn is_same(a: (&State, TaskId), b: (&State, TaskId)) -> bool {
     let sketch = |(state, task): (&State, TaskId)| {
         let row = &state.tasks[task];
         (
-            row.calls.first().map(|call| state.calls[*call].digest),
+            state.first_call(row).map(|call| call.digest),
             row.input().map(str::to_owned),
             row.value.clone(),
             row.route.as_ref().map(|route| route.to.clone()),

@@ -91,8 +91,12 @@ fn timeline_picture(state: &State) -> String {
     let mut out = "<p class=dim><b class=model>■</b> model <b class=tool>■</b> tool <b class=wait>■</b> waiting · ◆ critical path</p><div class=lanes>".to_owned();
     for lane in lanes.iter().take(MOST_LANES) {
         let (name, mark) = (escape(&state.path(lane.task)), if lane.critical { "◆" } else { "" });
-        let _ =
-            write!(out, "<a href=#t{} style='padding-left:{}em'>{name}</a><b>{mark}</b><div>", lane.task.0, lane.depth);
+        let _ = write!(
+            out,
+            "<a href=#t{} style='padding-left:{}em'>{name}</a><b>{mark}</b><div>",
+            lane.task.number(),
+            lane.depth
+        );
         for (from, to, activity) in lanes::stretches(state, lane.task) {
             let class = match activity {
                 Activity::Waiting => "wait",
@@ -130,7 +134,7 @@ fn transcript_of(state: &State, task: crate::run::TaskId) -> String {
     };
     format!(
         "<details id=t{}>{}</details>\n",
-        task.0,
+        task.number(),
         transcript::blocks(state, task).into_iter().map(piece).collect::<String>()
     )
 }

@@ -59,7 +59,7 @@ impl Serialize for Messages<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let state = self.0;
         serializer.collect_seq(state.messages.iter().map(|(id, message)| Message {
-            id: id.0 + 1,
+            id: id.number() + 1,
             from: state.label(&message.from),
             to: state.label(&message.to),
             kind: message.kind.word(),
@@ -124,7 +124,7 @@ pub fn call_json(state: &State, id: CallId) -> String {
     let call = &state.calls[id];
     let mut line = call.read(|text, thinking| {
         json!({
-            "call": id.0 + 1,
+            "call": id.number() + 1,
             "event": call.started.event,
             "path": state.path(call.task),
             "agent": state.tasks[call.task].agent.as_ref().map(|agent| state.label(agent)),
@@ -133,12 +133,12 @@ pub fn call_json(state: &State, id: CallId) -> String {
             "ended_s": call.ended.map(|ended| ended.ms as f64 / 1000.0),
             "text": text,
             "thinking": thinking,
-            "tool_calls": call.reply.iter().flat_map(|reply| &reply.tools).map(|tool| json!({ "name": tool.name, "input": tool.input })).collect::<Json>(),
-            "stop": call.reply.as_ref().map(|reply| &reply.stop),
+            "tool_calls": call.tools().iter().map(|tool| json!({ "name": tool.name, "input": tool.input })).collect::<Json>(),
+            "stop": call.reply.as_ref().map(|reply| reply.stop()),
             "error": call.fault.as_ref().map(|fault| &fault.message),
-            "usage": call.bill.usage,
-            "cost_usd": call.bill.usd,
-            "estimated": call.bill.estimated,
+            "usage": call.bill().usage,
+            "cost_usd": call.bill().usd,
+            "estimated": call.bill().estimated,
             "reused": call.is_reused(),
             "inherited": state.forked_at.is_some_and(|event| call.started.event < event),
             "scripted": state.header.script.is_some(),

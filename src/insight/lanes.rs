@@ -24,17 +24,15 @@ pub struct Lane {
 /// Stretches of a task's life in milliseconds. Later ones are drawn over earlier ones.
 pub fn stretches(state: &State, task: TaskId) -> Vec<(u64, u64, Activity)> {
     let row = &state.tasks[task];
-    let end = row.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms);
-    let is_group = row.calls.is_empty() && row.group.as_ref().is_some_and(|group| group.last_child.is_some());
+    let end = row.ended.map_or(state.now.ms, |at| at.ms);
+    let is_group = row.last_call.is_none() && row.group.as_ref().is_some_and(|group| group.last_child.is_some());
     let mut stretches = vec![(row.started.ms, end, if is_group { Activity::Inside } else { Activity::Waiting })];
-    let ran = |task: &crate::run::Task| {
-        Some((task.ran_ms()?, task.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms), Activity::Tool))
-    };
+    let ran =
+        |task: &crate::run::Task| Some((task.ran_ms()?, task.ended.map_or(state.now.ms, |at| at.ms), Activity::Tool));
     stretches.extend(ran(row));
-    for call in row.calls.iter().map(|call| &state.calls[*call]) {
+    for (_, call) in state.calls_of(row) {
         stretches.extend(call.answers.iter().map(|answer| &state.tasks[*answer]).filter_map(|answer| {
-            let delegated =
-                (answer.started.ms, answer.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms), Activity::Inside);
+            let delegated = (answer.started.ms, answer.ended.map_or(state.now.ms, |at| at.ms), Activity::Inside);
             ran(answer).or(answer.is_delegate().then_some(delegated))
         }));
         stretches.push((call.started.ms, call.ended.map_or(state.now.ms, |at| at.ms), Activity::Model));
@@ -58,7 +56,7 @@ pub fn lanes(state: &State) -> Vec<Lane> {
         sibling: task.previous_sibling,
         last_child: task.group.as_ref().and_then(|group| group.last_child),
         started: task.started.event,
-        ended: task.ended.as_ref().map_or(u32::MAX, |(at, _)| at.event),
+        ended: task.ended.map_or(u32::MAX, |at| at.event),
         shown: !task.is_withdrawn() && task.role != Role::Body,
         is_sub_swarm: task.kind == TaskKind::Swarm,
         keys: task.keys().len() as u32,
@@ -67,7 +65,7 @@ pub fn lanes(state: &State) -> Vec<Lane> {
         all.push(one);
         all
     });
-    let of = |task: TaskId| facts[task.0 as usize];
+    let of = |task: TaskId| facts[task.number() as usize];
     let lane_of = |task: TaskId, depth: u16| {
         let scope = of(task).last_child.filter(|_| of(task).is_sub_swarm).unwrap_or(task);
         Lane { task, depth, critical: task == ROOT, keys: (scope, of(scope).keys) }

@@ -1,5 +1,7 @@
 //! What a run may do to this machine, and what it has done.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use crate::run::{Field, State, TaskKind, Wait, Who};
@@ -66,9 +68,12 @@ pub fn reach(state: &State) -> String {
     lines.iter().map(|line| format!("  {}", line.replace('\n', "⏎"))).collect::<Vec<_>>().join("\n")
 }
 
+/// What a file held, if it existed.
+type FileText = Option<Arc<str>>;
+
 /// Each file that agents wrote after an event with what it held then, and a list of those and of the programs run since.
-pub fn aftermath(state: &State, event: u32, files_are_here: bool) -> (Vec<(Name, Option<Name>)>, String) {
-    let mut files: IndexMap<Name, Option<Name>> = IndexMap::new();
+pub fn aftermath(state: &State, event: u32, files_are_here: bool) -> (Vec<(Name, FileText)>, String) {
+    let mut files: IndexMap<Name, FileText> = IndexMap::new();
     for change in state.file_changes.iter().filter(|change| files_are_here && change.at.event > event) {
         files.entry(change.path.clone()).or_insert_with(|| change.before.map(|text| state.texts.get(text)));
     }
@@ -79,7 +84,7 @@ pub fn aftermath(state: &State, event: u32, files_are_here: bool) -> (Vec<(Name,
                 && !is_ours(&task.name)
                 && state.tool_call(*id).is_some_and(|call| call.scripted.is_none()));
         let was_refused = matches!(task.wait(), Some(Wait::Approval(_))) || task.ran_ms().is_none();
-        is_program && !was_refused && task.ended.as_ref().is_none_or(|(at, _)| at.event > event)
+        is_program && !was_refused && task.ended.is_none_or(|at| at.event > event)
     });
     let lines = ran.map(|(_, task)| task.input_or_name());
     let programs = lines.map(|line| text::clip(line.split(" <<< ").next().unwrap_or(line), 100));

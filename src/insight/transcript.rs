@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::run::{CallId, End, Entry, Role, State, Stop, TaskId, TaskKind, TextId, VersionId};
+use crate::run::{CallId, End, Role, State, Stop, TaskId, TaskKind, TextId, VersionId};
 use crate::swarm::value;
 use crate::text::{self, span};
 
@@ -42,23 +42,10 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
         );
         blocks.extend(task.input().map(|_| Block::Input(id)));
     }
-    let mut said = task
-        .entries
-        .iter()
-        .filter_map(|entry| {
-            if let Entry::Prompt(text) | Entry::Told(text) = entry {
-                Some((*text, matches!(entry, Entry::Prompt(_))))
-            } else {
-                None
-            }
-        })
-        .peekable();
-    for &call in &task.calls {
-        let row = &state.calls[call];
-        blocks.extend(
-            std::iter::from_fn(|| said.next_if(|(text, opens)| *opens || *text < row.body))
-                .map(|(text, _)| Block::Prompt(text)),
-        );
+    blocks.extend(task.opening.map(Block::Prompt));
+    let mut told = task.told().iter().copied().peekable();
+    for (call, row) in state.calls_of(task) {
+        blocks.extend(std::iter::from_fn(|| told.next_if(|text| *text < row.body)).map(Block::Prompt));
         blocks.extend([Block::Attempt(call), Block::Request(call)]);
         let (has_text, has_thinking) = row.read(|text, thinking| (!text.is_empty(), !thinking.is_empty()));
         blocks.extend(
@@ -70,7 +57,7 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
                 .filter(|so_far| so_far.calling.read(|text| !text.is_empty()))
                 .map(|_| Block::Calling(call)),
         );
-        for index in 0..row.reply.as_ref().map_or(0, |reply| reply.tools.len()) {
+        for index in 0..row.tools().len() {
             blocks.push(Block::ToolCall(call, index as u32));
             if let Some(&answer) = row.answers.get(index) {
                 let row = &state.tasks[answer];
@@ -88,9 +75,9 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
                 .then_some(Block::Fault(call)),
         );
     }
-    blocks.extend(said.map(|(text, _)| Block::Prompt(text)));
-    let is_last_reply = task.calls.last().is_some_and(|call| {
-        state.calls[*call].read(|text, _| {
+    blocks.extend(told.map(Block::Prompt));
+    let is_last_reply = state.last_call(id).is_some_and(|call| {
+        call.read(|text, _| {
             task.value.as_ref().and_then(|value| value.as_str()).is_some_and(|value| value.len() == text.len())
         })
     });
@@ -122,17 +109,17 @@ pub fn route(state: &State, task: TaskId) -> Option<String> {
 fn attempt(state: &State, call: CallId) -> String {
     let call = &state.calls[call];
     let took = span(call.ended.map_or(state.now.ms, |ended| ended.ms).saturating_sub(call.started.ms));
-    let usage = call.bill.usage;
+    let usage = call.bill().usage;
     let bill = match call.ended {
         None => "in flight".to_owned(),
         Some(_) if call.is_reused() => "reused, free".to_owned(),
         Some(_) => {
-            let cost = call.bill.usd.map_or("price unknown".to_owned(), text::dollars);
+            let cost = call.bill().usd.map_or("price unknown".to_owned(), text::dollars);
             format!(
                 "{} in, {} out · {cost}{}",
                 text::quantity(usage.prompt()),
                 text::quantity(usage.output),
-                if call.bill.estimated { " (estimated)" } else { "" }
+                if call.bill().estimated { " (estimated)" } else { "" }
             )
         }
     };
@@ -145,7 +132,7 @@ fn attempt(state: &State, call: CallId) -> String {
 }
 
 fn file_edit(state: &State, task: TaskId) -> Option<String> {
-    let input = &state.tool_call(task)?.input;
+    let input = state.tool_call(task)?.input.parse();
     if let Some((old, new)) = input["old"].as_str().zip(input["new"].as_str()) {
         return Some(text::difference(old, new));
     }
@@ -206,12 +193,10 @@ impl Block {
             Self::Attempt(call) => attempt(state, call),
             Self::Request(call) => text::outline(&state.texts.get(state.calls[call].body)),
             Self::ToolCall(call, index) => {
-                let asked = state.calls[call].reply.as_ref().and_then(|reply| reply.tools.get(index as usize));
+                let asked = state.calls[call].tools().get(index as usize);
                 asked.map_or_else(String::new, |asked| {
-                    match asked.input["path"]
-                        .as_str()
-                        .filter(|_| matches!(&*asked.name, "write_file" | "edit_file") && !state.is_tapped())
-                    {
+                    let is_a_write = matches!(&*asked.name, "write_file" | "edit_file") && !state.is_tapped();
+                    match is_a_write.then(|| asked.input.field("path")).as_ref().and_then(|path| path.as_str()) {
                         Some(path) => format!("{} {path}", asked.name),
                         None => format!("{} {}", asked.name, asked.input),
                     }
@@ -225,7 +210,7 @@ impl Block {
                 _ => super::state_word(state, task).to_owned(),
             },
             Self::Fault(call) => {
-                match (&state.calls[call].fault, state.calls[call].reply.as_ref().map(|reply| &reply.stop)) {
+                match (&state.calls[call].fault, state.calls[call].reply.as_ref().map(|reply| reply.stop())) {
                     (Some(fault), _) => fault.message.clone(),
                     (_, Some(Stop::Refused(why))) => format!("refused: {why}"),
                     _ => "cut off at its limit of tokens".to_owned(),

@@ -50,13 +50,12 @@ fn pause_reason(state: &State, task: TaskId) -> String {
 
 pub fn waiting_for(state: &State, task: TaskId) -> String {
     let row = &state.tasks[task];
-    let last_fault = || {
-        row.calls.last().and_then(|call| state.calls[*call].fault.as_ref()).map(|fault| text::clip(&fault.message, 160))
-    };
+    let last_fault =
+        || row.last_call.and_then(|call| state.calls[call].fault.as_ref()).map(|fault| text::clip(&fault.message, 160));
     match row.wait() {
         Some(Wait::Model(call)) => {
             let call = &state.calls[*call];
-            match state.now.ms.saturating_sub(call.heard_ms) {
+            match state.now.ms.saturating_sub(call.heard_ms()) {
                 quiet @ 2000.. => format!("a reply from {}, silent for {}", call.model, span(quiet)),
                 _ => format!("a reply from {}", call.model),
             }

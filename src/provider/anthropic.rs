@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::{faults, object, some};
 use crate::config::Usage;
-use crate::run::{Fault, Reply, Request, Stop, ToolCall, Turn};
+use crate::run::{Fault, KeptReply, Request, Stop, ToolCall, Turn};
 
 /// Models from the fifth generation on think by default, and show nothing of it unless asked.
 fn thinks_unseen(model: &str) -> bool {
@@ -25,10 +25,10 @@ fn text_block(text: &str) -> Json {
     object([("type", "text".into()), ("text", text.into())])
 }
 
-fn assistant(reply: &Reply, same_provider: bool, bound: bool) -> Vec<Json> {
+fn assistant(reply: &KeptReply, same_provider: bool, bound: bool) -> Vec<Json> {
     let call = |call: &ToolCall| json!({ "type": "tool_use", "id": legal_id(&call.id), "name": call.name, "input": input_object(call) });
-    let mut calls = reply.tools.iter().map(call);
-    let native = reply.native.as_ref().filter(|_| same_provider).and_then(|native| native.as_array()).cloned();
+    let mut calls = reply.tools().iter().map(call);
+    let native = reply.native().filter(|_| same_provider).and_then(|native| serde_json::from_str(native.text()).ok());
     let keep = |block: Json| match text_of(&block["type"]) {
         "thinking" | "redacted_thinking" if !bound => None,
         "text" if text_of(&block["text"]).trim().is_empty() => None,
@@ -36,7 +36,7 @@ fn assistant(reply: &Reply, same_provider: bool, bound: bool) -> Vec<Json> {
         _ => Some(block),
     };
     let mut blocks: Vec<Json> =
-        native.unwrap_or_else(|| vec![text_block(&reply.text)]).into_iter().filter_map(keep).collect();
+        native.unwrap_or_else(|| vec![text_block(reply.text())]).into_iter().filter_map(keep).collect();
     blocks.extend(calls);
     blocks
 }
@@ -254,7 +254,7 @@ impl Reading for Reader {
             match text_of(&block["type"]).to_owned().as_str() {
                 _ if streamed.is_empty() => {}
                 field @ ("text" | "thinking") => block[field] = format!("{}{streamed}", text_of(&block[field])).into(),
-                _ => block["input"] = arguments(&streamed),
+                _ => block["input"] = arguments(&streamed).parse(),
             }
             block
         };

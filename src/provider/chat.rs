@@ -9,28 +9,28 @@ use serde_json::{Value as Json, json};
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::{faults, object, some};
 use crate::config::{Provider, Usage};
-use crate::run::{Fault, FaultKind, Reply, Request, Stop, ToolCall, Turn};
+use crate::run::{Fault, FaultKind, JsonText, KeptReply, Request, Stop, ToolCall, Turn};
 
 fn message(role: &str, content: &str) -> Json {
     object([("role", role.into()), ("content", content.into())])
 }
 
-fn assistant(reply: &Reply, same_provider: bool, bound: bool, provider: &Provider) -> Json {
-    let native = reply.native.as_deref().filter(|_| same_provider).unwrap_or(&Json::Null);
+fn assistant(reply: &KeptReply, same_provider: bool, bound: bool, provider: &Provider) -> Json {
+    let native = reply.native().filter(|_| same_provider).map(JsonText::parse).unwrap_or_default();
     let call = |call: &ToolCall| {
         let function = json!({ "name": call.name, "arguments": input_object(call).to_string() });
-        let extra = ("extra_content", call.extra.clone().filter(|_| same_provider).into());
+        let extra = ("extra_content", call.extra.as_ref().filter(|_| same_provider).map(JsonText::parse).into());
         object([("id", call.id.as_str().into()), ("type", "function".into()), ("function", function), extra])
     };
     // These two refuse a history without the field, whoever wrote it. Their reasoning is not signed, so no edit unbinds it.
     let demands_reasoning = ["deepseek", "kimi"].contains(&provider.name.as_str()).then_some("");
-    let reasoning = (native["reasoning_content"] == true).then_some(&*reply.thinking).or(demands_reasoning);
+    let reasoning = (native["reasoning_content"] == true).then_some(reply.thinking()).or(demands_reasoning);
     object([
         ("role", "assistant".into()),
-        ("content", (*reply.text).into()),
+        ("content", (**reply.text()).into()),
         ("reasoning_content", reasoning.into()),
         ("reasoning_details", bound.then(|| native["reasoning_details"].clone()).into()),
-        ("tool_calls", some(reply.tools.iter().map(call).collect())),
+        ("tool_calls", some(reply.tools().iter().map(call).collect())),
     ])
 }
 
@@ -43,7 +43,7 @@ pub(super) fn encode(request: &Request, model: &str, provider: &Provider) -> Jso
                 last["content"] = format!("{}\n\n{text}", text_of(&last["content"])).into()
             }
             (Turn::User(text), _) => messages.push(message("user", text)),
-            (Turn::Assistant { reply, .. }, _) if reply.text.trim().is_empty() && reply.tools.is_empty() => {}
+            (Turn::Assistant { reply, .. }, _) if reply.text().trim().is_empty() && reply.tools().is_empty() => {}
             (Turn::Assistant { reply, same_provider, bound }, _) => {
                 messages.push(assistant(reply, *same_provider, *bound, provider))
             }
@@ -252,8 +252,12 @@ impl Reader {
         };
         open.arguments.push_str(&more);
         partial.delta.calling.push_str(&more);
-        open.call.extra =
-            piece.get("extra_content").filter(|extra| !extra.is_null()).cloned().or(open.call.extra.take());
+        open.call.extra = piece
+            .get("extra_content")
+            .filter(|extra| !extra.is_null())
+            .cloned()
+            .map(JsonText::from)
+            .or(open.call.extra.take());
     }
 
     fn stop(&self, reason: &str) -> Result<Stop, Fault> {
@@ -314,7 +318,7 @@ impl Reading for Reader {
         let mut tools: Vec<ToolCall> =
             self.calls.drain(..).map(|open| ToolCall { input: arguments(&open.arguments), ..open.call }).collect();
         if let Some(first) = tools.first_mut().filter(|first| first.extra.is_none()) {
-            first.extra = self.signature.take();
+            first.extra = self.signature.take().map(JsonText::from);
         }
         let has_native = self.has_reasoning_content || !self.details.is_empty() || !as_written.is_null();
         let details = some(self.details.drain(..).map(Json::Object).collect());

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{anthropic, chat, responses};
 use crate::config::{Protocol, Secrets, Usage};
-use crate::run::{Delta, Ending, Fault, FaultKind, Reply, Stop, ToolCall};
+use crate::run::{Delta, Ending, Fault, FaultKind, JsonText, Reply, Stop, ToolCall};
 
 /// More parts than any real reply has.
 pub(super) const MOST_PARTS: usize = 4096;
@@ -44,7 +44,7 @@ pub(super) fn text_of(json: &Json) -> &str {
 }
 
 /// Arguments as they were streamed. None at all, or `null`, is an empty object; what is not JSON stays as text.
-pub(super) fn arguments(text: &str) -> Json {
+pub(super) fn arguments(text: &str) -> JsonText {
     let is_shallow = |json: &Json| crate::swarm::value::plain(&crate::swarm::value::from_json(json)).is_ok();
     match serde_json::from_str(text).ok().filter(is_shallow) {
         Some(Json::Null) => json!({}),
@@ -52,11 +52,12 @@ pub(super) fn arguments(text: &str) -> Json {
         None if text.trim().is_empty() => json!({}),
         None => text.into(),
     }
+    .into()
 }
 
 /// The input of a call as it goes back in the history, where it must be an object.
 pub(super) fn input_object(call: &ToolCall) -> Json {
-    if call.input.is_object() { call.input.clone() } else { json!({}) }
+    if call.input.is_object() { call.input.parse() } else { json!({}) }
 }
 
 pub struct Decoder {
@@ -125,7 +126,7 @@ impl Decoder {
                 secrets.blank(why);
             }
             let (text, thinking) = (secrets.blanked(&delta.text).into(), secrets.blanked(&delta.thinking).into());
-            Reply { text, thinking, tools, native: native.map(Box::new), stop }
+            Reply { text, thinking, tools: tools.into(), native: native.map(JsonText::from), stop }
         });
         let result = result.map_err(|fault| Fault { message: secrets.blanked(&fault.message).into(), ..fault });
         // Counts that came before the model stopped leave out most of its output.

@@ -8,22 +8,21 @@ use serde_json::{Value as Json, json};
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::{faults, object, some};
 use crate::config::Usage;
-use crate::run::{Fault, Reply, Request, Stop, ToolCall, Turn};
+use crate::run::{Fault, KeptReply, Request, Stop, ToolCall, Turn};
 
 fn message(role: &str, content: &str) -> Json {
     object([("role", role.into()), ("content", content.into())])
 }
 
 /// A reply as input items: the provider's own where its reasoning may go back, and otherwise plain ones.
-fn assistant(reply: &Reply, as_it_came: bool) -> Vec<Json> {
+fn assistant(reply: &KeptReply, as_it_came: bool) -> Vec<Json> {
     let call = |call: &ToolCall| json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": input_object(call).to_string() });
-    let Some(mut items) =
-        reply.native.as_ref().filter(|_| as_it_came).and_then(|native| native["output"].as_array()).cloned()
+    let Some(Json::Array(mut items)) = reply.native().filter(|_| as_it_came).map(|native| native.field("output"))
     else {
-        let said = (!reply.text.trim().is_empty()).then(|| message("assistant", &reply.text));
-        return said.into_iter().chain(reply.tools.iter().map(call)).collect();
+        let said = (!reply.text().trim().is_empty()).then(|| message("assistant", reply.text()));
+        return said.into_iter().chain(reply.tools().iter().map(call)).collect();
     };
-    for (item, call) in items.iter_mut().filter(|item| item["type"] == "function_call").zip(&reply.tools) {
+    for (item, call) in items.iter_mut().filter(|item| item["type"] == "function_call").zip(reply.tools()) {
         item["call_id"] = call.id.as_str().into();
     }
     // Reasoning with nothing after it is refused.

@@ -40,7 +40,12 @@ pub fn choose<'s>(script: &'s Script, cue: &Value) -> Result<(&'s Entry, Reply),
                 .map(evaluate)
                 .transpose()?
                 .map_or(serde_json::json!({}), |input| value::to_json(&input));
-            Ok(ToolCall { name: call.name.clone(), input, scripted: render(&call.result)?, ..ToolCall::default() })
+            Ok(ToolCall {
+                name: call.name.clone(),
+                input: input.into(),
+                scripted: render(&call.result)?.map(Box::from),
+                ..ToolCall::default()
+            })
         };
         let (text, thinking) =
             (render(&entry.text)?.unwrap_or_default().into(), render(&entry.thinking)?.unwrap_or_default().into());
@@ -52,7 +57,7 @@ pub fn choose<'s>(script: &'s Script, cue: &Value) -> Result<(&'s Entry, Reply),
 
 /// What a real model might have counted for a reply.
 pub fn usage(body: &str, reply: &Reply) -> Usage {
-    let called: u64 = reply.tools.iter().map(|call| text::tokens(&call.input.to_string())).sum();
+    let called: u64 = reply.tools.iter().map(|call| text::tokens(call.input.text())).sum();
     Usage {
         input: text::tokens(body),
         output: text::tokens(&reply.text) + text::tokens(&reply.thinking) + called,

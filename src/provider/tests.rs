@@ -1,7 +1,5 @@
 //! Each provider's own ways, on streams written for the purpose.
 
-use std::sync::Arc;
-
 use serde_json::{Value as Json, json};
 
 use super::{Decoder, encode};
@@ -16,7 +14,7 @@ fn decode(protocol: Protocol, events: &[Json]) -> Ending {
 
 /// The body that sends a reply back.
 fn sent_back(model: &str, reply: &Reply, same_provider: bool, bound: bool) -> String {
-    let turns = vec![Turn::User("go".into()), Turn::Assistant { reply: Arc::new(reply.clone()), same_provider, bound }];
+    let turns = vec![Turn::User("go".into()), Turn::Assistant { reply: reply.clone().into(), same_provider, bound }];
     encode(
         &Request { model: model.into(), turns, ..Request::default() },
         Config::parse("", "").unwrap().provider_of(model).unwrap(),
@@ -45,7 +43,7 @@ fn anthropic_usage_is_replaced_and_signed_thinking_goes_back_while_bound() {
     );
     assert_eq!(ending.usage, Some(Usage { input: 30, cache_read: 0, cache_write: 4, output: 7, searches: 1 }));
     let reply = ending.result.unwrap();
-    assert_eq!(reply.tools.iter().map(|call| (&*call.name, &call.input)).collect::<Vec<_>>(), [("look", &json!({}))]);
+    assert_eq!(reply.tools.iter().map(|call| (&*call.name, call.input.text())).collect::<Vec<_>>(), [("look", "{}")]);
     let body = |bound| sent_back("anthropic/m", &reply, true, bound);
     assert!(
         body(true).contains("SIGNED") && !body(false).contains("SIGNED") && body(false).contains("server_tool_use")
@@ -75,7 +73,7 @@ fn gemini_calls_need_no_index_and_keep_their_signature() {
     last["usage"] = json!({ "prompt_tokens": 35, "completion_tokens": 12, "total_tokens": 109 });
     let ending = decode(Protocol::Chat, &[call("a", json!({ "google": "SIGNED" })), call("a", Json::Null), last]);
     let reply = ending.result.unwrap();
-    assert_eq!((reply.tools.len(), &reply.tools[1].input, ending.usage.unwrap().output), (2, &json!({}), 74));
+    assert_eq!((reply.tools.len(), reply.tools[1].input.text(), ending.usage.unwrap().output), (2, "{}", 74));
     assert!(
         sent_back("gemini/m", &reply, true, true).contains("SIGNED")
             && !sent_back("groq/m", &reply, false, false).contains("SIGNED")

@@ -49,21 +49,23 @@ impl Object for Appended {
     }
 }
 
-pub(super) fn union<'a>(groups: impl IntoIterator<Item = &'a [Name]>) -> Arc<[Name]> {
-    let mut names: Vec<Name> = Vec::new();
+pub(super) type Authors = smallvec::SmallVec<[Name; 4]>;
+
+pub(super) fn union<'a>(groups: impl IntoIterator<Item = &'a [Name]>) -> Authors {
+    let mut names = Authors::new();
     for name in groups.into_iter().flatten() {
         if !names.contains(name) {
             names.push(name.clone());
         }
     }
-    if names.is_empty() { Arc::default() } else { names.into() }
+    names
 }
 
 impl State {
-    pub(super) fn write(&mut self, scope: TaskId, key: &Name, value: Value, writer: Writer, authors: Arc<[Name]>) {
+    pub(super) fn write(&mut self, scope: TaskId, key: &Name, value: Value, writer: Writer, authors: Authors) {
         let previous = self.tasks[scope].key(key);
         let number = previous.map_or(1, |previous| self.versions[previous].number + 1);
-        let key = self.shared(key);
+        let (key, authors) = (self.shared(key), self.shared_authors(authors));
         let version = Version { scope, key: key.clone(), value, number, previous, writer, authors, at: self.now };
         let id = self.versions.push(version);
         put(&mut self.tasks[scope].group_mut().keys, &key, id);
@@ -87,8 +89,17 @@ impl State {
         if task.agent.is_some() { task.agent.as_slice() } else { task.deed.as_ref().map_or(&[], |deed| &deed.authors) }
     }
 
-    pub(super) fn authors_of(&self, read: &[VersionId]) -> Arc<[Name]> {
+    pub(super) fn authors_of(&self, read: &[VersionId]) -> Authors {
         union(read.iter().map(|id| &*self.versions[*id].authors))
+    }
+
+    /// The one copy of a list of authors, since most versions have the same few.
+    pub(super) fn shared_authors(&mut self, authors: Authors) -> Arc<[Name]> {
+        self.author_lists.get_key_value(&authors[..]).map(|(known, ())| known.clone()).unwrap_or_else(|| {
+            let list: Arc<[Name]> = authors[..].into();
+            self.author_lists.insert(list.clone(), ());
+            list
+        })
     }
 
     /// A key's versions, newest first.

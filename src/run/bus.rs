@@ -94,8 +94,10 @@ impl State {
 
     /// The mail that waits for an agent within one task: a team, or the whole run.
     pub fn mailbox(&self, within: TaskId, agent: &Name) -> impl Iterator<Item = MessageId> {
-        let edge = |priority, id| (within, agent.clone(), priority, MessageId(id));
-        self.mail.range(edge(Priority::High, 0)..=edge(Priority::Low, u32::MAX)).map(|(.., id)| *id)
+        let edge = |priority, id| (within, agent.clone(), priority, id);
+        self.mail
+            .range(edge(Priority::High, MessageId::FIRST)..=edge(Priority::Low, MessageId::LAST))
+            .map(|(.., id)| *id)
     }
 
     /// All mail that no request has taken.

@@ -1,11 +1,11 @@
-//! A model call in terms that no protocol owns: the request, the reply, the fault, and the record of one attempt.
+//! A model call in terms that no protocol owns: the request, what streams back, the fault and the bill.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Growing, Moment, TaskId, TextId, is_default};
+use super::{KeptReply, is_default};
 use crate::config::Usage;
 use crate::text::Name;
 
@@ -14,20 +14,6 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub input: Json,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    /// An object, or the model's own text when that was not JSON.
-    pub input: Json,
-    /// What the provider wants back beside the call.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub extra: Option<Json>,
-    /// A script's stand-in for the result.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub scripted: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +28,7 @@ pub enum Turn {
     User(Arc<str>),
     /// `same_provider` and `bound` say whether the provider's own data, and the thinking in it, may go back.
     Assistant {
-        reply: Arc<Reply>,
+        reply: KeptReply,
         same_provider: bool,
         bound: bool,
     },
@@ -65,41 +51,6 @@ pub struct Request {
     pub continues: bool,
     /// Other requests will start with the same tools and system prompt.
     pub shares_system: bool,
-}
-
-/// Why a model stopped.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stop {
-    #[default]
-    Whole,
-    /// The provider paused its own tool loop, and wants the reply sent back.
-    Unfinished,
-    CutOff,
-    Refused(String),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Reply {
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub text: Arc<str>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub thinking: Arc<str>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub tools: Vec<ToolCall>,
-    /// The provider's own form of the reply, when that holds more than the fields above.
-    #[serde(skip_serializing_if = "is_default")]
-    pub native: Option<Box<Json>>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub stop: Stop,
-}
-
-impl Reply {
-    /// It may be acted on and sent back.
-    pub fn is_usable(&self) -> bool {
-        matches!(self.stop, Stop::Whole | Stop::Unfinished)
-    }
 }
 
 /// What a stream has added since the last one.
@@ -169,57 +120,4 @@ pub enum Reservation {
     Tokens(u64),
     /// Nothing: the answer comes from a recording, the cache or a person.
     Reused,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Streaming {
-    pub text: Growing,
-    pub thinking: Growing,
-    pub calling: Growing,
-}
-
-/// One attempt at a model call.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Call {
-    pub task: TaskId,
-    pub model: Name,
-    pub body: TextId,
-    /// Of provider and body, for reuse.
-    pub digest: u64,
-    /// Of what thinking in the reply is bound to.
-    pub binding: u32,
-    pub prompt_tokens: u64,
-    pub reserved: Reservation,
-    pub summarises: bool,
-    pub started: Moment,
-    pub ended: Option<Moment>,
-    /// When a delta last arrived.
-    pub heard_ms: u64,
-    /// What has arrived of a call that has no reply.
-    pub streaming: Option<Box<Streaming>>,
-    pub reply: Option<Arc<Reply>>,
-    pub fault: Option<Box<Fault>>,
-    pub bill: Bill,
-    /// The tasks that answer its tool calls, in order.
-    pub answers: Vec<TaskId>,
-}
-
-impl Call {
-    /// Reads the text and the thinking so far.
-    pub fn read<T>(&self, reader: impl FnOnce(&str, &str) -> T) -> T {
-        match (&self.reply, &self.streaming) {
-            (Some(reply), _) => reader(&reply.text, &reply.thinking),
-            (None, Some(so_far)) => so_far.text.read(|text| so_far.thinking.read(|thinking| reader(text, thinking))),
-            (None, None) => reader("", ""),
-        }
-    }
-
-    pub fn is_reused(&self) -> bool {
-        self.reserved == Reservation::Reused
-    }
-
-    /// How much of the model's context it took.
-    pub fn context_tokens(&self) -> u64 {
-        if self.bill.usage.prompt() > 0 { self.bill.usage.total() } else { self.prompt_tokens }
-    }
 }

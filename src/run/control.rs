@@ -160,8 +160,9 @@ pub struct Control {
 impl State {
     /// Whether its condition is true where `task` stands.
     pub fn condition_holds(&self, breakpoint: &Breakpoint, task: TaskId) -> bool {
-        let input =
-            |name: &str| self.tool_call(task).filter(|_| name == "input").map(|call| value::from_json(&call.input));
+        let input = |name: &str| {
+            self.tool_call(task).filter(|_| name == "input").map(|call| value::from_json(&call.input.parse()))
+        };
         // A condition that reads a key not written yet has not come true.
         breakpoint.condition.as_ref().is_none_or(|condition| {
             self.evaluate_with(task, &condition.0, input).is_ok_and(|verdict| verdict.value.is_true())

@@ -28,7 +28,7 @@ pub enum Effect {
     /// Gives a tapped program an answer that no provider was asked for.
     Answer {
         task: TaskId,
-        answer: Result<(Arc<Reply>, Usage), String>,
+        answer: Result<(Reply, Usage), String>,
     },
 }
 

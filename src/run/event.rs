@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bill, CallId, Change, Delta, End, Fault, Gist, MessageId, MessageKind, Offer, OfferId, Packed, Pause, Priority,
-    Reply, Reservation, Role, TaskId, TaskKind, Test, ToolSpec, VersionId, Wait,
+    Bill, CallId, Change, Delta, End, Fault, Gist, KeptReply, MessageId, MessageKind, Offer, OfferId, Packed, Pause,
+    Priority, Reservation, Role, TaskId, TaskKind, Test, ToolSpec, VersionId, Wait,
 };
 use crate::swarm::{Scope, Sources, Value};
 use crate::text::Name;
@@ -228,7 +228,7 @@ pub enum Event {
     /// The reply's text and thinking continue what was streamed.
     Replied {
         call: CallId,
-        reply: Arc<Reply>,
+        reply: KeptReply,
         bill: Bill,
         #[serde(default, skip_serializing_if = "is_default")]
         offer: Option<OfferId>,
@@ -243,7 +243,7 @@ pub enum Event {
     },
     Ran {
         task: TaskId,
-        input: Arc<str>,
+        input: arcstr::ArcStr,
         repeatable: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         read: Vec<VersionId>,

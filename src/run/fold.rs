@@ -34,8 +34,8 @@ impl State {
             Event::Told { task, text, mail } => self.tell(*task, text, mail)?,
             Event::Intercepted { task, protocol, model, body, gist } => {
                 let body = self.texts.add(body)?;
-                self.work_mut(*task)?.intercepted =
-                    Some(super::Intercepted { protocol: *protocol, model: model.clone(), body, gist: *gist });
+                let intercepted = super::Intercepted { protocol: *protocol, model: model.clone(), body, gist: *gist };
+                self.work_mut(*task)?.intercepted = Some(Box::new(intercepted));
             }
             Event::Requested(request) => self.request(request)?,
             Event::Streamed { call, delta } => self.stream(*call, delta)?,
@@ -54,7 +54,7 @@ impl State {
                 self.note_reads(*task, read)?;
                 self.use_step(*task);
                 let deed = self.tasks[*task].deed_mut();
-                (deed.input, deed.ran_ms) = (Some(input.clone()), Some(self.now.ms));
+                (deed.input, deed.ran_ms) = (Some(input.clone()), self.now.ms.try_into().ok());
             }
             Event::FileSaved { task, path, before } => {
                 let before = before.as_ref().map(|text| self.texts.add(text)).transpose()?;
@@ -92,7 +92,7 @@ impl State {
 
     pub(super) fn work_mut(&mut self, task: TaskId) -> Result<&mut Work, Damage> {
         let task = self.tasks.known(task)?;
-        self.tasks[task].work.as_deref_mut().ok_or_else(|| Damage(format!("task {} has already ended", task.0)))
+        self.tasks[task].work.as_deref_mut().ok_or_else(|| Damage(format!("task {task} has already ended")))
     }
 
     pub(super) fn note_reads(&mut self, task: TaskId, read: &[VersionId]) -> Result<(), Damage> {
@@ -128,7 +128,7 @@ impl State {
     fn run_clocks(&mut self, task: TaskId, busy: bool) {
         let now = self.unpaused_ms();
         for id in self.upward(task).map(|(id, _)| id).collect::<Vec<_>>() {
-            if let Some(clock) = self.tasks[id].work.as_mut().and_then(|work| work.clock.as_mut()) {
+            if let Some(clock) = self.tasks[id].work.as_mut().and_then(|work| work.clock.as_deref_mut()) {
                 let busy = if busy { clock.busy + 1 } else { clock.busy.saturating_sub(1) };
                 *clock = Clock { busy, since_ms: now, used_ms: clock.used(now) };
             }
@@ -141,7 +141,7 @@ impl State {
         let work = self.work_mut(task)?;
         if matches!(work.wait, Some(Wait::Error { .. })) {
             (work.failures, work.fallback, work.corrections) = (0, 0, 0);
-            work.clock = work.clock.map(|clock| Clock { since_ms: now, used_ms: 0, ..clock });
+            work.clock.iter_mut().for_each(|clock| (clock.since_ms, clock.used_ms) = (now, 0));
         }
         self.set_wait(task, None)
     }
@@ -164,7 +164,7 @@ impl State {
                     let has_read = task.read.iter().any(|version| state.versions[*version].key == *key);
                     has_read || task.work.as_ref().is_some_and(|work| work.replies == 0)
                 });
-                self.write(scope, key, value, Writer::Person, Arc::default());
+                self.write(scope, key, value, Writer::Person, Default::default());
             }
         }
         Ok(())

@@ -5,19 +5,15 @@ use std::sync::Arc;
 use super::fold::damage;
 use super::spend::row;
 use super::{
-    Bill, Call, CallId, Damage, Delivery, Delta, Entry, Fault, FaultKind, MessageId, MessageKind, Packed, Reply,
-    Requested, Second, State, TaskId, TaskKind, Totals, VersionId, Wait,
+    Bill, Call, CallId, Charged, Damage, Delivery, Delta, Entry, Fault, FaultKind, KeptReply, MessageId, MessageKind,
+    Packed, Reply, Requested, Reservation, Second, State, TaskId, TaskKind, Totals, VersionId, Wait,
 };
+use crate::text::Name;
 
 impl State {
     pub(super) fn prompt(&mut self, task: TaskId, text: &Packed, read: &[VersionId]) -> Result<(), Damage> {
         self.work_mut(task)?.stale = false;
-        let entry = Entry::Prompt(self.texts.add(text)?);
-        let entries = &mut self.tasks[task].entries;
-        match entries.first_mut() {
-            Some(opening @ Entry::Prompt(_)) => *opening = entry,
-            _ => entries.insert(0, entry),
-        }
+        self.tasks[task].opening = Some(self.texts.add(text)?);
         let fresh: Vec<VersionId> = read.iter().copied().filter(|id| !self.tasks[task].read.contains(id)).collect();
         self.note_reads(task, &fresh)?;
         for id in fresh {
@@ -36,10 +32,10 @@ impl State {
             self.take_from_mailbox(self.messages.known(*id)?);
         }
         let work = self.work_mut(task)?;
-        work.carrying.extend(mail);
+        work.carrying.extend_from_slice(mail);
         work.corrections += u32::from(mail.is_empty());
-        let entry = Entry::Told(self.texts.add(text)?);
-        self.tasks[task].entries.push(entry);
+        let text = self.texts.add(text)?;
+        self.tasks[task].deed_mut().told.push(text);
         self.note_reads(task, &[])
     }
 
@@ -58,6 +54,7 @@ impl State {
         }
         let call = Call {
             task,
+            previous: self.tasks[task].last_call,
             model: self.shared(&request.model),
             body: self.texts.add(&request.body)?,
             digest: request.digest,
@@ -67,21 +64,20 @@ impl State {
             summarises: request.summarises,
             started: self.now,
             ended: None,
-            heard_ms: self.now.ms,
+            is_entry: false,
             streaming: None,
             reply: None,
             fault: None,
-            bill: Bill::default(),
-            answers: Vec::new(),
+            charged: Charged::default(),
+            answers: Default::default(),
         };
-        let fault_before = self.tasks[task].calls.last().and_then(|before| self.calls[*before].fault.as_ref());
+        let fault_before = self.last_call(task).and_then(|before| before.fault.as_ref());
         let is_retry = fault_before.is_some_and(|fault| fault.kind != FaultKind::Cut);
-        self.account(&call, |totals| totals.open(&call, is_retry));
+        self.account(task, &call.model, |totals| totals.open(call.reserved, is_retry));
         self.calls.push(call);
         let task = &mut self.tasks[task];
 
-        task.calls.push(id);
-        task.begun = true;
+        (task.last_call, task.begun) = (Some(id), true);
         if let Some(agent) = &task.agent {
             row(&mut self.agents, agent).latest_call = Some(id);
         }
@@ -89,16 +85,16 @@ impl State {
     }
 
     /// Applies `change` to every total that a call counts toward.
-    fn account(&mut self, call: &Call, change: impl Fn(&mut Totals)) {
+    fn account(&mut self, task: TaskId, model: &Name, change: impl Fn(&mut Totals)) {
         change(&mut self.total);
-        change(row(&mut self.models, &call.model));
-        if let Some(agent) = &self.tasks[call.task].agent {
+        change(row(&mut self.models, model));
+        if let Some(agent) = &self.tasks[task].agent {
             change(&mut row(&mut self.agents, agent).spend);
         }
-        if let Some(step) = self.step_above(call.task).cloned() {
+        if let Some(step) = self.step_above(task).cloned() {
             change(&mut row(&mut self.steps, &step).spend);
         }
-        let sub_swarms = self.upward(call.task).filter(|(_, task)| task.kind == TaskKind::Swarm);
+        let sub_swarms = self.upward(task).filter(|(_, task)| task.kind == TaskKind::Swarm);
         for id in sub_swarms.map(|(id, _)| id).collect::<Vec<_>>() {
             change(self.tasks[id].group_mut().spend.get_or_insert_default());
         }
@@ -113,9 +109,8 @@ impl State {
 
     pub(super) fn stream(&mut self, id: CallId, delta: &Delta) -> Result<(), Damage> {
         let now = self.now.ms;
-        let call = self.in_flight(id)?;
-        call.heard_ms = now;
-        let so_far = call.streaming.get_or_insert_default();
+        let so_far = self.in_flight(id)?.streaming.get_or_insert_default();
+        so_far.heard_ms = now;
         for (channel, more) in [
             (&mut so_far.text, &delta.text),
             (&mut so_far.thinking, &delta.thinking),
@@ -131,32 +126,32 @@ impl State {
     fn close(&mut self, id: CallId, bill: &Bill) -> Result<TaskId, Damage> {
         let now = self.now;
         let call = self.in_flight(id)?;
-        (call.ended, call.bill) = (Some(now), *bill);
-        let call = call.clone();
-        self.account(&call, |totals| totals.close(&call));
-        if !call.is_reused() {
+        (call.ended, call.charged) = (Some(now), bill.into());
+        let (task, model, reserved) = (call.task, call.model.clone(), call.reserved);
+        self.account(task, &model, |totals| totals.close(reserved, bill));
+        if reserved != Reservation::Reused {
             let (second, tokens, usd) = (now.ms / 1000, bill.usage.total(), bill.usd.unwrap_or_default());
             match self.seconds.back_mut().filter(|last| last.second == second) {
                 Some(last) => (last.tokens, last.usd) = (last.tokens.saturating_add(tokens), last.usd + usd),
                 None => self.seconds.push_back(Second { second, tokens, usd }),
             }
         }
-        self.set_wait(call.task, None).map(|()| call.task)
+        self.set_wait(task, None).map(|()| task)
     }
 
-    pub(super) fn reply(&mut self, id: CallId, rest: &Arc<Reply>, bill: &Bill) -> Result<(), Damage> {
+    pub(super) fn reply(&mut self, id: CallId, rest: &KeptReply, bill: &Bill) -> Result<(), Damage> {
         let task = self.close(id, bill)?;
         let call = &mut self.calls[id];
         let whole = call.streaming.take().map_or(rest.clone(), |so_far| {
             let join = |head: &super::Growing, tail: &str| head.read(|head| [head, tail].concat().into());
-            let (text, thinking) = (join(&so_far.text, &rest.text), join(&so_far.thinking, &rest.thinking));
-            Arc::new(Reply { text, thinking, ..Reply::clone(rest) })
+            let (text, thinking) = (join(&so_far.text, rest.text()), join(&so_far.thinking, rest.thinking()));
+            Reply { text, thinking, ..rest.to_reply() }.into()
         });
         call.reply = Some(whole.clone());
         let summarises = call.summarises;
-        self.texts.add(&Packed::Literal(whole.text.clone()))?;
+        self.texts.add(&Packed::Literal(whole.text().clone()))?;
         // A tapped program makes what it will of a reply that was cut off.
-        if !(whole.is_usable() || (self.is_tapped() && whole.stop == super::Stop::CutOff)) {
+        if !(whole.is_usable() || (self.is_tapped() && *whole.stop() == super::Stop::CutOff)) {
             return Ok(());
         }
         let work = self.work_mut(task)?;
@@ -166,7 +161,7 @@ impl State {
             return Ok(());
         }
         work.replies += 1;
-        self.tasks[task].entries.push(Entry::Reply(id));
+        self.calls[id].is_entry = true;
         if let Some(agent) = &self.tasks[task].agent {
             row(&mut self.agents, agent).replies += 1;
         }

@@ -16,12 +16,11 @@ use crate::text::Name;
 impl Task {
     pub(super) fn new(start: &Start, name: Name, visit: u32, now: Moment) -> Self {
         let is_step = matches!(start.role, Role::Step | Role::Branch(_) | Role::Item(_));
-        let clock = start.deadline.then(Clock::default);
+        let (clock, scope) = (start.deadline.then(Box::<Clock>::default), start.scope.clone().map(Box::new));
         Self {
             parent: Some(start.parent),
             previous_sibling: None,
             previous_turn: None,
-
             kind: start.kind,
             role: start.role,
             step: start.step.clone().or_else(|| is_step.then(|| name.clone())),
@@ -33,12 +32,12 @@ impl Task {
             ended: None,
             value: None,
             read: start.read[..].into(),
-            entries: Default::default(),
-            calls: Default::default(),
+            opening: None,
+            last_call: None,
             deed: None,
             route: None,
             group: None,
-            work: Some(Box::new(Work { since_ms: now.ms, clock, scope: start.scope.clone(), ..Work::default() })),
+            work: Some(Box::new(Work { since_ms: now.ms, clock, scope, ..Work::default() })),
         }
     }
 }
@@ -61,7 +60,7 @@ impl State {
         parent.begun = true;
         let Some(above) = parent.work.as_mut() else { return damage("a task starts inside one that has ended") };
         if counts {
-            put(&mut above.visits, &start.name, visit);
+            put(&mut above.visits, &task.name, visit);
         }
         let came_from = std::mem::replace(&mut above.cursor, Cursor::Running(id));
         task.work.iter_mut().for_each(|work| work.under_deadline = above.under_deadline || start.deadline);
@@ -109,7 +108,7 @@ impl State {
                 else {
                     return damage("a task answers a tool call that was not made");
                 };
-                let brief = (start.kind == TaskKind::Agent).then(|| value::from_json(&asked.input["task"]));
+                let brief = (start.kind == TaskKind::Agent).then(|| value::from_json(&asked.input.field("task")));
                 self.calls[call].answers.push(id);
                 if let Some((from, brief)) = self.tasks[start.parent].agent.clone().zip(brief) {
                     self.hand(&from, MessageKind::Delegate, brief, id);
@@ -139,13 +138,7 @@ impl State {
             }
             return Ok(());
         };
-        self.write(
-            id,
-            &item_name,
-            parts[index as usize].clone(),
-            Writer::Given,
-            self.tasks[group].deed.as_ref().map(|deed| deed.authors.clone()).unwrap_or_default(),
-        );
+        self.write(id, &item_name, parts[index as usize].clone(), Writer::Given, self.authors(group).into());
         if has_order {
             let result = |(place, task): &(usize, TaskId)| {
                 let id = value::printed(&parts[*place].get_attr("id").unwrap_or_default()).into_owned();
@@ -206,7 +199,7 @@ impl State {
             ended: 0,
             parked: 0,
         };
-        self.tasks[task].deed_mut().authors = self.authors_of(read);
+        self.tasks[task].deed_mut().authors = self.shared_authors(self.authors_of(read));
         self.tasks[task].group_mut().plan = Some(Box::new(plan));
         Ok(())
     }
@@ -222,8 +215,8 @@ impl State {
                 serde_json::from_str(&self.texts.keep(text, true)?).map_err(|error| Damage(error.to_string()))?
             }
             Stored::Reply => {
-                let reply = self.tasks[task].calls.last().and_then(|call| self.calls[*call].reply.as_ref());
-                Value::from(reply.map(|reply| reply.text.clone()))
+                let reply = self.last_call(task).and_then(|call| call.reply.as_ref());
+                Value::from(reply.map(|reply| reply.text().clone()))
             }
             Stored::Of(other) => value_of(self, self.tasks.known(*other)?).unwrap_or_else(value::null),
             Stored::Parts => {
@@ -232,7 +225,7 @@ impl State {
                 match plan.item_name {
                     Some(_) => parts.map(|part| value_of(self, *part).unwrap_or_else(value::null)).collect(),
                     None => Value::from_pairs(
-                        parts.filter_map(|part| Some((&self.tasks[*part].name, value_of(self, *part)?))),
+                        parts.filter_map(|part| Some((self.tasks[*part].name.as_str(), value_of(self, *part)?))),
                     ),
                 }
             }
@@ -259,15 +252,19 @@ impl State {
             self.note_reads(id, read)?;
         }
         if end.has_value() && self.tasks[id].agent.is_none() {
-            self.tasks[id].deed_mut().authors = match stored {
+            let authors = match stored {
                 Some(Stored::Of(other)) => self.authors(*other).into(),
                 Some(Stored::Parts) => union(self.children(id).map(|part| self.authors(part))),
-                _ if self.tasks[id].kind == TaskKind::Ask => [super::PERSON.into()].into(),
+                _ if self.tasks[id].kind == TaskKind::Ask => smallvec::smallvec![super::PERSON.into()],
                 _ => self.authors_of(&self.tasks[id].read),
             };
+            self.tasks[id].deed_mut().authors = self.shared_authors(authors);
         }
         let task = &mut self.tasks[id];
-        (task.ended, task.value) = (Some((self.now, end.clone())), end.has_value().then(|| value.clone()));
+        (task.ended, task.value) = (Some(self.now), end.has_value().then(|| value.clone()));
+        if *end != End::Done {
+            task.deed_mut().end = end.clone();
+        }
         let (work, parent) = (task.work.take().unwrap_or_default(), task.parent);
         self.open.remove(&id);
         if self.control.running_through == Some(id) {
@@ -293,9 +290,8 @@ impl State {
     }
 
     fn keep_conversation(&mut self, id: TaskId, work: &Work) {
-        let (Some(keeper), Task { agent: Some(agent), entries, .. }) = (work.keeper, &self.tasks[id]) else { return };
-        let (agent, entries): (Name, Arc<[Entry]>) =
-            (agent.clone(), work.history.iter().chain(entries).copied().collect());
+        let (Some(keeper), Some(agent)) = (work.keeper, self.tasks[id].agent.clone()) else { return };
+        let entries: Arc<[Entry]> = work.history.iter().copied().chain(self.entries(id)).collect();
         self.tasks[keeper].work.iter_mut().for_each(|work| put(&mut work.kept, &agent, entries.clone()));
     }
 

@@ -1,5 +1,6 @@
 //! The words that every part shares, and a run's [`State`], which is a fold over its [`Event`]s.
 
+mod attempt;
 mod board;
 mod bus;
 mod call;
@@ -13,6 +14,7 @@ mod fold_control;
 mod fold_tasks;
 mod names;
 mod offer;
+mod reply;
 mod sight;
 mod spend;
 mod state;
@@ -20,6 +22,7 @@ mod table;
 mod task;
 mod texts;
 
+pub use attempt::*;
 pub use board::*;
 pub use bus::*;
 pub use call::*;
@@ -31,6 +34,7 @@ pub use fold::DEEPEST_TASK;
 pub use fold_control::field_in_file;
 pub use names::*;
 pub use offer::*;
+pub use reply::*;
 pub use sight::*;
 pub use spend::*;
 pub use state::*;

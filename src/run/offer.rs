@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bill, Damage, OfferId, Reply, State, is_default};
+use super::{Bill, Damage, KeptReply, OfferId, State, is_default};
 use crate::text::Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Offer {
     pub failed: Vec<u64>,
     /// The event at which it came.
     pub event: u32,
-    pub reply: Arc<Reply>,
+    pub reply: KeptReply,
     pub bill: Bill,
 }
 

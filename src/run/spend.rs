@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Call, Reservation, TaskId};
+use super::{Bill, Reservation, TaskId};
 use crate::config::Usage;
 use crate::text::{self, Name};
 
@@ -27,9 +27,9 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub(super) fn open(&mut self, call: &Call, is_retry: bool) {
+    pub(super) fn open(&mut self, reserved: Reservation, is_retry: bool) {
         self.in_flight += 1;
-        match call.reserved {
+        match reserved {
             Reservation::Reused => return self.reused_calls += 1,
             Reservation::Usd(usd) => self.reserved_usd += usd,
             Reservation::Tokens(tokens) => self.reserved_tokens = self.reserved_tokens.saturating_add(tokens),
@@ -38,10 +38,10 @@ impl Totals {
         self.retries += u64::from(is_retry);
     }
 
-    pub(super) fn close(&mut self, call: &Call) {
+    pub(super) fn close(&mut self, reserved: Reservation, bill: &Bill) {
         self.in_flight = self.in_flight.saturating_sub(1);
-        match call.reserved {
-            Reservation::Reused => return self.reuse_saved_usd += call.bill.saved_usd,
+        match reserved {
+            Reservation::Reused => return self.reuse_saved_usd += bill.saved_usd,
             Reservation::Usd(usd) => self.reserved_usd -= usd,
             Reservation::Tokens(tokens) => self.reserved_tokens = self.reserved_tokens.saturating_sub(tokens),
         }
@@ -49,14 +49,14 @@ impl Totals {
             // Rounding must not leave a crumb that looks like a call to wait for.
             self.reserved_usd = 0.0;
         }
-        self.usage.add(&call.bill.usage);
-        self.estimated_calls += u64::from(call.bill.estimated);
-        self.cache_saved_usd += call.bill.saved_usd;
-        match call.bill.usd {
+        self.usage.add(&bill.usage);
+        self.estimated_calls += u64::from(bill.estimated);
+        self.cache_saved_usd += bill.saved_usd;
+        match bill.usd {
             Some(usd) => (self.usd, self.priced_calls) = (self.usd + usd, self.priced_calls + 1),
             None => {
                 self.unpriced_calls += 1;
-                self.unpriced_tokens = self.unpriced_tokens.saturating_add(call.bill.usage.total());
+                self.unpriced_tokens = self.unpriced_tokens.saturating_add(bill.usage.total());
             }
         }
     }

@@ -115,6 +115,7 @@ pub struct State {
     pub file_holders: imbl::HashMap<Name, TaskId>,
     pub output: imbl::Vector<Arc<str>>,
     pub(super) names: imbl::HashMap<Name, ()>,
+    pub(super) author_lists: imbl::HashMap<Arc<[Name]>, ()>,
 }
 
 impl State {
@@ -162,11 +163,12 @@ impl State {
             file_holders: Default::default(),
             output: Default::default(),
             names: Default::default(),
+            author_lists: Default::default(),
             header: Arc::new(header),
         };
         state.tasks.push(root);
         for (key, value) in &state.header.clone().inputs {
-            state.write(ROOT, key, value.clone(), Writer::Given, Arc::default());
+            state.write(ROOT, key, value.clone(), Writer::Given, Default::default());
         }
         state
     }
@@ -290,7 +292,7 @@ impl State {
     /// The tool call that a task answers.
     pub fn tool_call(&self, task: TaskId) -> Option<&ToolCall> {
         let Role::Answer(call, index) = self.tasks[task].role else { return None };
-        self.calls[call].reply.as_ref()?.tools.get(index as usize)
+        self.calls[call].tools().get(index as usize)
     }
 
     /// The task, its step and its agent: the order in which edits apply.

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use nonmax::NonMaxU32;
 use serde::{Deserialize, Serialize};
 
 /// An event that does not fit the events before it.
@@ -17,19 +18,42 @@ pub trait Id: Copy + From<usize> {
 
 macro_rules! ids {
     ($($name:ident $noun:literal),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(pub u32);
+        /// One number is left out, so that an `Option` of it takes no more room.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $name(NonMaxU32);
+
+        impl $name {
+            pub const FIRST: Self = Self(NonMaxU32::ZERO);
+            pub const LAST: Self = Self(NonMaxU32::MAX);
+
+            pub fn number(self) -> u32 {
+                self.0.get()
+            }
+        }
+
+        /// By its number, as recordings hold such hashes.
+        impl std::hash::Hash for $name {
+            fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+                self.number().hash(hasher)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                self.0.fmt(out)
+            }
+        }
 
         impl From<usize> for $name {
             fn from(index: usize) -> Self {
-                Self(index as u32)
+                NonMaxU32::new(index as u32).map_or(Self::LAST, Self)
             }
         }
 
         impl Id for $name {
             const NOUN: &'static str = $noun;
             fn index(self) -> usize {
-                self.0 as usize
+                self.number() as usize
             }
         }
     )*};
@@ -38,17 +62,18 @@ macro_rules! ids {
 ids!(TaskId "task", CallId "call", TextId "text", VersionId "version", MessageId "message", OfferId "offer");
 
 /// The task that runs the main flow.
-pub const ROOT: TaskId = TaskId(0);
+pub const ROOT: TaskId = TaskId::FIRST;
 
 /// A point in a run: how many events have happened, and the milliseconds since its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
 pub struct Moment {
     pub event: u32,
     pub ms: u64,
 }
 
-/// Rows are allocated, and copied on a write, this many at a time.
-const PAGE: usize = 16;
+/// Rows are allocated, and copied on a write, in pages of at most this size, which the allocator serves with no waste.
+const PAGE_BYTES: usize = 2560;
 
 #[derive(Debug, PartialEq)]
 pub struct Table<I, T> {
@@ -70,6 +95,8 @@ impl<I, T> Clone for Table<I, T> {
 }
 
 impl<I: Id, T: Clone> Table<I, T> {
+    const PAGE: usize = PAGE_BYTES / size_of::<T>();
+
     pub fn len(&self) -> usize {
         self.length
     }
@@ -84,16 +111,19 @@ impl<I: Id, T: Clone> Table<I, T> {
     }
 
     pub(super) fn push(&mut self, row: T) -> I {
-        if self.length.is_multiple_of(PAGE) {
-            self.pages.push_back(Arc::new(Vec::with_capacity(PAGE)));
+        if self.length.is_multiple_of(Self::PAGE) {
+            self.pages.push_back(Arc::default());
         }
-        Arc::make_mut(&mut self.pages[self.length / PAGE]).push(row);
+        let page = Arc::make_mut(&mut self.pages[self.length / Self::PAGE]);
+        // A page that was copied has no room to spare, and would double.
+        page.reserve_exact(Self::PAGE - page.len());
+        page.push(row);
         self.length += 1;
         (self.len() - 1).into()
     }
 
     pub fn get(&self, id: I) -> Option<&T> {
-        self.pages.get(id.index() / PAGE)?.get(id.index() % PAGE)
+        self.pages.get(id.index() / Self::PAGE)?.get(id.index() % Self::PAGE)
     }
 
     /// Requires an id from an event to be known, so that indexing with it later is safe.
@@ -104,7 +134,7 @@ impl<I: Id, T: Clone> Table<I, T> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
         let pages = self.pages.iter().enumerate();
         pages.flat_map(|(number, page)| {
-            page.iter().enumerate().map(move |(place, row)| ((number * PAGE + place).into(), row))
+            page.iter().enumerate().map(move |(place, row)| ((number * Self::PAGE + place).into(), row))
         })
     }
 }
@@ -113,12 +143,12 @@ impl<I: Id, T: Clone> std::ops::Index<I> for Table<I, T> {
     type Output = T;
 
     fn index(&self, id: I) -> &T {
-        &self.pages[id.index() / PAGE][id.index() % PAGE]
+        &self.pages[id.index() / Self::PAGE][id.index() % Self::PAGE]
     }
 }
 
 impl<I: Id, T: Clone> std::ops::IndexMut<I> for Table<I, T> {
     fn index_mut(&mut self, id: I) -> &mut T {
-        &mut Arc::make_mut(&mut self.pages[id.index() / PAGE])[id.index() % PAGE]
+        &mut Arc::make_mut(&mut self.pages[id.index() / Self::PAGE])[id.index() % Self::PAGE]
     }
 }

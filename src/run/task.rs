@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::{CallId, MessageId, Moment, TaskId, TextId, Totals, VersionId, Who, is_default};
 use crate::swarm::{Limit, Scope, Value};
@@ -141,7 +142,7 @@ pub enum End {
     /// A tool's error result.
     Failed,
     /// Given up, with the reason. Its value is null.
-    Skipped(Arc<str>),
+    Skipped(arcstr::ArcStr),
     /// Its `if` was false.
     Omitted,
     /// Left behind by a reroute, or by a task above it.
@@ -272,13 +273,13 @@ pub struct Work {
     pub keeper: Option<TaskId>,
     pub history: Arc<[Entry]>,
     /// Messages that its next request delivers.
-    pub(super) carrying: Vec<MessageId>,
-    pub scope: Option<Scope>,
-    pub clock: Option<Clock>,
+    pub(super) carrying: ThinVec<MessageId>,
+    pub scope: Option<Box<Scope>>,
+    pub clock: Option<Box<Clock>>,
     pub under_deadline: bool,
     /// What a file held before this task's write: `None` inside for no file.
     pub saved: Option<(Name, Option<TextId>)>,
-    pub intercepted: Option<Intercepted>,
+    pub intercepted: Option<Box<Intercepted>>,
     pub failures: u32,
     pub fallback: usize,
     pub corrections: u32,
@@ -292,15 +293,19 @@ pub struct Work {
     pub parked: bool,
 }
 
-/// What only a task that is no agent's turn has.
+/// What an agent's plain turn does not have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Deed {
     /// The agents whose work is in its value.
     pub authors: Arc<[Name]>,
-    pub input: Option<Arc<str>>,
-    pub ran_ms: Option<u64>,
+    pub input: Option<arcstr::ArcStr>,
+    pub ran_ms: Option<nonmax::NonMaxU64>,
+    /// Mail, and the reasons that replies did not fit.
+    pub told: ThinVec<TextId>,
+    pub end: End,
 }
 
+/// A run keeps one for every call and more, so what few of them have is boxed, and lists that grow are links.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub parent: Option<TaskId>,
@@ -317,11 +322,12 @@ pub struct Task {
     pub started: Moment,
     /// It has done something, so it counts as a visit.
     pub begun: bool,
-    pub ended: Option<(Moment, End)>,
+    pub ended: Option<Moment>,
     pub value: Option<Value>,
     pub read: SmallVec<[VersionId; 4]>,
-    pub entries: SmallVec<[Entry; 2]>,
-    pub calls: SmallVec<[CallId; 4]>,
+    /// The prompt that opens its turn.
+    pub opening: Option<TextId>,
+    pub last_call: Option<CallId>,
     pub(super) deed: Option<Box<Deed>>,
     pub route: Option<Box<RouteTaken>>,
     pub group: Option<Box<Group>>,
@@ -334,7 +340,7 @@ impl Task {
     }
 
     pub fn end(&self) -> Option<&End> {
-        self.ended.as_ref().map(|(_, end)| end)
+        self.ended.map(|_| self.deed.as_ref().map_or(&End::Done, |deed| &deed.end))
     }
 
     /// The command that it ran, or the question that it asked.
@@ -349,7 +355,12 @@ impl Task {
 
     /// When its program or tool was last started.
     pub fn ran_ms(&self) -> Option<u64> {
-        self.deed.as_ref()?.ran_ms
+        self.deed.as_ref()?.ran_ms.map(u64::from)
+    }
+
+    /// Mail, and the reasons that its replies did not fit.
+    pub fn told(&self) -> &[TextId] {
+        self.deed.as_ref().map_or(&[], |deed| &deed.told)
     }
 
     pub fn plan(&self) -> Option<&Plan> {

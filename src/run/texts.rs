@@ -153,7 +153,7 @@ impl Texts {
                 Piece::Earlier(text, start, _)
                     if *start as usize + piece.length() > self.length(self.stored.known(*text)?) =>
                 {
-                    return Err(Damage(format!("a reference runs past the end of text {}", text.0)));
+                    return Err(Damage(format!("a reference runs past the end of text {text}")));
                 }
                 Piece::Earlier(text, start, _) => (*text, *start),
             };

@@ -81,7 +81,7 @@ impl Performer {
         let handle = self.handle.clone();
         match effect {
             Effect::Call(call) => {
-                let (task, number) = (call.task, call.call.0);
+                let (task, number) = (call.task, call.call.number());
                 self.running
                     .insert(task, (number, tokio::spawn(call_model(self.models.clone(), call, handle)).abort_handle()));
             }
@@ -114,7 +114,7 @@ impl Performer {
     /// Forgets the call or job that an outcome ends.
     pub fn note(&mut self, state: &State, outcome: &Outcome) {
         let (task, number) = match outcome {
-            Outcome::Called(call, _) => (state.calls[*call].task, call.0),
+            Outcome::Called(call, _) => (state.calls[*call].task, call.number()),
             Outcome::Worked { task, ticket, .. } => (*task, *ticket),
             Outcome::Streamed(..) | Outcome::Listed(..) => return,
         };

@@ -181,7 +181,7 @@ pub fn trial(
     let task = timeline.head.point(at)?.task.ok_or_else(|| format!("no step starts after event {at}"))?;
     // Edits that were made while it waited to send its first request belong to what is tried.
     let row = &timeline.head.tasks[task];
-    let event = row.calls.first().map_or(row.started.event, |call| timeline.head.calls[*call].started.event - 1);
+    let event = timeline.head.first_call(row).map_or(row.started.event, |call| call.started.event - 1);
     let before = timeline.at_event(event).state;
     Ok(Trials { whole: timeline.head, trial: Trial { task, runs_programs }, before, paths, from_elsewhere, setup })
 }

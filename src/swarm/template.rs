@@ -148,7 +148,7 @@ impl Template {
             },
             Form::List(parts) => parts.iter().map(|part| part.value(context)).collect(),
             Form::Map(parts) => {
-                let fields = parts.iter().map(|(key, part)| Ok((key.clone(), part.value(context)?)));
+                let fields = parts.iter().map(|(key, part)| Ok((key.as_str(), part.value(context)?)));
                 Ok(Value::from_pairs(fields.collect::<Result<Vec<_>, String>>()?))
             }
         }

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value as Json, json};
 
 use crate::config::{Protocol, Usage};
-use crate::run::{Reply, Stop, TaskId, ToolCall};
+use crate::run::{JsonText, Reply, Stop, TaskId, ToolCall};
 
 /// The whole reply, and the same as stream events.
 type Forms = (Json, Vec<Json>);
@@ -18,7 +18,7 @@ pub(super) fn response(
     reply: &Reply,
     usage: &Usage,
 ) -> Response {
-    let (content_type, body) = body(protocol, streams, model, &format!("swarmtui{}", task.0), reply, usage);
+    let (content_type, body) = body(protocol, streams, model, &format!("swarmtui{}", task.number()), reply, usage);
     ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
@@ -58,7 +58,7 @@ fn with(base: &Json, more: Json) -> Json {
 }
 
 fn arguments(call: &ToolCall) -> String {
-    call.input.as_str().map_or_else(|| call.input.to_string(), str::to_owned)
+    serde_json::from_str(call.input.text()).unwrap_or_else(|_| call.input.to_string())
 }
 
 fn anthropic(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
@@ -73,7 +73,8 @@ fn anthropic(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
             .chain(calls)
             .collect()
     };
-    let blocks: Vec<Json> = reply.native.as_ref().and_then(|native| native.as_array().cloned()).unwrap_or_else(plain);
+    let blocks: Vec<Json> =
+        reply.native.as_ref().and_then(|native| serde_json::from_str(native.text()).ok()).unwrap_or_else(plain);
     let stop = match reply.stop {
         Stop::Whole if reply.tools.is_empty() => "end_turn",
         Stop::Whole => "tool_use",
@@ -114,7 +115,7 @@ fn anthropic(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
 }
 
 fn chat(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
-    let native = reply.native.as_deref().unwrap_or(&Json::Null);
+    let native = reply.native.as_ref().map(JsonText::parse).unwrap_or_default();
     let call = |(index, call): (usize, &ToolCall)| {
         let arguments = native["arguments"][index].as_str().map_or_else(|| arguments(call), str::to_owned);
         let plain =
@@ -164,7 +165,7 @@ fn chat(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
 }
 
 fn responses(id: &str, model: &str, reply: &Reply, usage: &Usage) -> Forms {
-    let native = reply.native.as_deref().unwrap_or(&Json::Null);
+    let native = reply.native.as_ref().map(JsonText::parse).unwrap_or_default();
     let plain = || {
         let part = json!({ "type": "output_text", "text": reply.text, "annotations": [] });
         let said = json!({ "type": "message", "id": format!("msg_{id}"), "role": "assistant", "status": "completed", "content": [part] });

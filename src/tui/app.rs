@@ -351,7 +351,7 @@ impl App {
             .get((run.era, key.1 + ((state.now.ms / 1000) << 32)), &self.stale, || insight::findings(&state, live));
         let held = cause.filter(|task| state.tasks[*task].wait().is_some_and(Wait::needs_a_person));
         let about_to_send = held.filter(|task| state.tasks[*task].kind == TaskKind::Agent);
-        let preview_key = (run.era << 32 | about_to_send.map_or(0, |task| u64::from(task.0)), key.1);
+        let preview_key = (run.era << 32 | about_to_send.map_or(0, |task| u64::from(task.number())), key.1);
         let preview =
             self.preview.get(preview_key, &self.stale, || about_to_send.map(|task| self.setup.preview(&state, task)));
         let scene = Scene {

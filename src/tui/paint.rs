@@ -169,7 +169,7 @@ pub fn glyph(state: &State, task: TaskId, theme: &Theme) -> Span<'static> {
 /// How long a task has taken, or took.
 pub fn took(state: &State, task: TaskId) -> String {
     let row = &state.tasks[task];
-    text::span(row.ended.as_ref().map_or(state.now.ms, |(at, _)| at.ms).saturating_sub(row.started.ms))
+    text::span(row.ended.map_or(state.now.ms, |at| at.ms).saturating_sub(row.started.ms))
 }
 
 /// The selected row of a list, and the first that shows.

@@ -160,7 +160,7 @@ impl App {
                 self.pick(Picker::new("Send mail to", Purpose::Filter).items(state.agent_names().iter().map(to)));
             }
             Action::Drop => match subject {
-                Some(Subject::Message(id)) => self.command(&format!("drop {}", id.0 + 1)),
+                Some(Subject::Message(id)) => self.command(&format!("drop {}", id.number() + 1)),
                 _ => return Err("select a waiting message on the bus".to_owned()),
             },
             Action::Search => self.pick(Picker::new("Search the run", Purpose::Search)),
@@ -267,8 +267,8 @@ impl App {
             .filter(|task| state.tasks[*task].kind == TaskKind::Agent)
             .ok_or("select an agent first")?;
         let row = &state.tasks[task];
-        let (when, body) = match row.calls.last().filter(|_| !row.wait().is_some_and(Wait::needs_a_person)) {
-            Some(call) => ("as sent", state.texts.get(state.calls[*call].body)),
+        let (when, body) = match row.last_call.filter(|_| !row.wait().is_some_and(Wait::needs_a_person)) {
+            Some(call) => ("as sent", state.texts.get(state.calls[call].body)),
             None => ("about to be sent", self.setup.preview(state, task)?.body),
         };
         self.overlays.push(Overlay::Pager(Box::new(Pager::of_request(
@@ -339,7 +339,7 @@ impl App {
     fn copy(&mut self, state: &State, subject: Option<Subject>) -> Result<(), String> {
         let last_words = |task: TaskId| {
             let row = &state.tasks[task];
-            let so_far = || row.calls.last().map(|call| state.calls[*call].read(|text, _| text.to_owned()));
+            let so_far = || row.last_call.map(|call| state.calls[call].read(|text, _| text.to_owned()));
             row.value.as_ref().map(|value| value::pretty(value).into_owned()).or_else(so_far)
         };
         let text = match (self.overlays.last().and_then(Overlay::text), subject) {

@@ -247,7 +247,7 @@ fn an_edit_reaches_a_held_request_and_unbinds_its_thinking() {
         (
             1000,
             Ok(if request.nth < 3 {
-                Reply { native: Some(Box::new(native)), ..calls(&[("nothing", json!({}))]) }
+                Reply { native: Some(native.into()), ..calls(&[("nothing", json!({}))]) }
             } else {
                 says("ok")
             }),

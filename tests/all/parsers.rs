@@ -74,8 +74,8 @@ proptest! {
     #[test]
     fn a_stream_is_whole_only_if_it_ends(protocol in 0..3_usize, text: String, argument: String, seed: u64) {
         let protocol = [Protocol::Anthropic, Protocol::Chat, Protocol::Responses][protocol];
-        let call = ToolCall { id: "a".into(), name: "tool".into(), input: json!({ "x": argument }), ..ToolCall::default() };
-        let (reply, usage) = (Reply { text: text.into(), tools: vec![call], ..Reply::default() }, Usage { input: 5, cache_read: 7, output: 3, ..Usage::default() });
+        let call = ToolCall { id: "a".into(), name: "tool".into(), input: json!({ "x": argument }).into(), ..ToolCall::default() };
+        let (reply, usage) = (Reply { text: text.into(), tools: [call].into(), ..Reply::default() }, Usage { input: 5, cache_read: 7, output: 3, ..Usage::default() });
         let stream = swarm_tui::tap::playback::body(protocol, true, "m", "1", &reply, &usage).1;
         let whole = decode(protocol, &stream);
         prop_assert_eq!((whole.result, whole.usage), (Ok(reply.clone()), Some(usage)));

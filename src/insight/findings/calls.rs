@@ -1,7 +1,7 @@
 //! Findings about model calls: their failures, their size, their shape and their cost.
 
 use super::{Finding, Lint, MOST_OF_A_KIND, Run, finding};
-use crate::run::{Call, Entry, FaultKind, Who};
+use crate::run::{Call, FaultKind, Who};
 use crate::swarm::Limit;
 use crate::text::{self, counted, dollars, quantity};
 
@@ -65,12 +65,10 @@ impl Lint for FullContext {
     fn look(&self, run: &Run) -> Vec<Finding> {
         let state = run.state;
         run.in_turns(|turn, task, agent| {
-            let last = &state.calls[*task.calls.last()?];
-            let answered = task
-                .calls
-                .iter()
-                .rev()
-                .map(|call| &state.calls[*call])
+            let last = state.last_call(turn)?;
+            let answered = state
+                .calls_from(task.last_call)
+                .map(|(_, call)| call)
                 .filter(|call| call.fault.is_none() && !call.summarises);
             let sizes: Vec<u64> = answered.take(4).map(Call::context_tokens).collect();
             let (size, window) = (sizes.first().copied().unwrap_or(last.prompt_tokens), state.window(&last.model));
@@ -118,10 +116,7 @@ impl Lint for MisshapenReplies {
         run.in_turns(|turn, task, agent| {
             let corrections =
                 task.work.as_ref().map(|work| work.corrections).filter(|corrections| *corrections >= 2)?;
-            let told =
-                task.entries.iter().rev().find_map(|entry| {
-                    if let Entry::Told(text) = entry { Some(state.texts.get(*text)) } else { None }
-                })?;
+            let told = state.texts.get(*task.told().last()?);
             let summary = format!(
                 "{agent}'s reply in {} has failed its shape {}",
                 state.path(turn),

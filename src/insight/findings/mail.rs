@@ -87,7 +87,7 @@ impl Lint for LostMail {
             let message = &state.messages[*id];
             format!(
                 "message {}, {} → {}, sent {} ago: {}",
-                id.0 + 1,
+                id.number() + 1,
                 message.from,
                 message.to,
                 span(age(*id)),
@@ -100,7 +100,7 @@ impl Lint for LostMail {
         vec![finding(
             summary,
             lost.iter().take(8).map(line).collect(),
-            waiting.map(|id| format!("drop {}", id.0 + 1)).collect(),
+            waiting.map(|id| format!("drop {}", id.number() + 1)).collect(),
         )]
     }
 }

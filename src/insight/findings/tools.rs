@@ -38,7 +38,7 @@ impl Lint for RepeatedCall {
             replies.dedup();
             let at_least = if tools.len() == LOOKS_BACK { "at least " } else { "" };
             (replies.len() >= REPEATS).then(|| {
-                let summary = format!("{agent} has called {} {} {at_least}{} times, with the same result", call.name, text::clip(&call.input.to_string(), 120), replies.len());
+                let summary = format!("{agent} has called {} {} {at_least}{} times, with the same result", call.name, text::clip(call.input.text(), 120), replies.len());
                 let result = last.value.as_ref().map(|value| value::preview(value, 200)).unwrap_or_default();
                 let advice = format!("Calling {} that way gives the same result every time. Do not call it again: try another way, or answer with what you have.", last.name);
                 finding(summary, vec![format!("in {}; each time: {result}", state.path(turn))], run.advise(turn, agent, &advice))
@@ -51,8 +51,8 @@ pub(super) struct Silence;
 
 fn silent_stream(run: &Run, id: TaskId, task: &Task) -> Option<Finding> {
     let (state, path) = (run.state, run.state.exact_path(id));
-    let call = &state.calls[*task.calls.last()?];
-    let quiet = call.ended.map_or(state.now.ms, |ended| ended.ms).saturating_sub(call.heard_ms);
+    let call = &state.calls[task.last_call?];
+    let quiet = call.ended.map_or(state.now.ms, |ended| ended.ms).saturating_sub(call.heard_ms());
     let patience = state.agent_of(id).map_or(SILENT_MS, |agent| SILENT_MS.min(agent.timeout_ms / 2));
     let was_left_silent =
         call.fault.as_ref().is_some_and(|fault| matches!(fault.kind, FaultKind::Timeout | FaultKind::Cut));

@@ -99,10 +99,10 @@ fn prompts(state: &State, step: Option<&Name>, task: Option<TaskId>, agent: Opti
 /// The last message of a tapped program's held request, and its agent's system prompt.
 fn tapped(state: &State, task: TaskId, setup: &Setup) -> Option<Vec<Page>> {
     let row = &state.tasks[task];
-    let held = row.work.as_ref().and_then(|work| work.intercepted.as_ref()).filter(|_| row.calls.is_empty());
+    let held = row.work.as_ref().and_then(|work| work.intercepted.as_ref()).filter(|_| row.last_call.is_none());
     let body = match held {
         Some(_) => setup.preview(state, task).ok()?.body,
-        None => state.texts.get(state.calls[*row.calls.last()?].body),
+        None => state.texts.get(state.calls[row.last_call?].body),
     };
     let protocols = [crate::config::Protocol::Chat, crate::config::Protocol::Responses];
     let (system, last) = protocols.into_iter().find_map(|protocol| crate::tap::editable(protocol, &body))?;

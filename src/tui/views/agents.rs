@@ -99,7 +99,7 @@ pub(super) fn body(scene: &Scene, id: TaskId, width: usize, height: usize) -> Ve
     }
     let styled = |rows: Vec<Row>, style: Style| rows.into_iter().map(move |row| row.patch_style(style));
     let mut rows = Vec::new();
-    for call in task.calls.iter().rev().take(height).map(|call| (*call, &state.calls[*call])) {
+    for call in state.calls_from(task.last_call).take(height) {
         let mut part: Vec<Row> = call.1.read(|text, thinking| match text.is_empty() {
             true => styled(tail(thinking, Form::Plain, width, height, scene), theme.thinking).collect(),
             false => tail(text, Form::Markdown, width, height, scene),
@@ -109,10 +109,8 @@ pub(super) fn body(scene: &Scene, id: TaskId, width: usize, height: usize) -> Ve
             theme.tool,
         ));
         for (index, answer) in call.1.answers.iter().enumerate().skip(call.1.answers.len().saturating_sub(height)) {
-            let asked = call.1.reply.as_ref().and_then(|reply| reply.tools.get(index));
-            let first = asked
-                .and_then(|asked| asked.input.as_object()?.values().find_map(|field| field.as_str()))
-                .unwrap_or_default();
+            let asked = call.1.tools().get(index);
+            let first = &asked.map(|asked| asked.input.first_text()).unwrap_or_default();
             let (took, name) = (paint::took(state, *answer), asked.map_or("", |asked| &asked.name));
             let said = fit(&format!("{name} {}", paint::head(first, width, 1)), width.saturating_sub(took.len() + 3));
             part.push(
@@ -150,8 +148,10 @@ pub(super) fn body(scene: &Scene, id: TaskId, width: usize, height: usize) -> Ve
     }
     // A finished reply is read from its start, if that is all here.
     let from_the_start = task.ended.is_some()
-        && task.calls.len() == 1
-        && state.calls[task.calls[0]].read(|text, _| text.len() <= width * height * 3);
+        && task
+            .last_call
+            .map(|call| &state.calls[call])
+            .is_some_and(|call| call.previous.is_none() && call.read(|text, _| text.len() <= width * height * 3));
     rows.split_off(if from_the_start { 0 } else { rows.len().saturating_sub(height) })
 }
 
@@ -168,7 +168,7 @@ fn card(buffer: &mut Buffer, area: Rect, scene: &Scene, card: Card, is_selected:
         span(fit(state.label(card.agent), width), colour.patch(theme.title)),
         span(format!(" {}", fit(&path, width)), theme.muted),
     ];
-    let called = card.task.and_then(|task| state.tasks[task].calls.last()).map(|call| &state.calls[*call].model);
+    let called = card.task.and_then(|task| state.last_call(task)).map(|call| &call.model);
     let model = called
         .or_else(|| state.spec().agents.get(card.agent)?.model.as_ref())
         .and_then(|model| model.rsplit('/').next())
@@ -259,7 +259,7 @@ impl Agents {
                     !is_guided(card),
                     card.task != scene.held || card.task.is_none(),
                     card.rank,
-                    if card.rank == 3 { u32::MAX - card.task.map_or(0, |task| task.0) } else { 0 },
+                    if card.rank == 3 { u32::MAX - card.task.map_or(0, |task| task.number()) } else { 0 },
                 )
             });
             pane.place.go(busiest.map_or(0, |(index, _)| index));

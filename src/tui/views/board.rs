@@ -43,7 +43,7 @@ fn entries(state: &State, scopes: impl Iterator<Item = ((TaskId, u32), u16)>) ->
 fn key_row(scene: &Scene, id: VersionId, depth: u16, key_width: usize, width: usize) -> Row {
     let (state, theme, version) = (scene.state, scene.theme, &scene.state.versions[id]);
     let is_fresh = version.writer != Writer::Given
-        && (id.0 as usize + 1 == state.versions.len()
+        && (id.number() as usize + 1 == state.versions.len()
             || (state.is_active() && state.now.ms - version.at.ms < FRESH_MS));
     let is_watched = scene.run.breakpoints().iter().any(|watch| watch.on == Trigger::Key(version.key.clone()));
     let (mark, style) = if is_watched { ("◆", theme.bad) } else { (if is_fresh { "●" } else { " " }, theme.warn) };
@@ -145,10 +145,11 @@ impl Board {
         if let Some(side) = side {
             let inside = paint::frame(buffer, side, theme, "Versions", "newest first · o reads all", false);
             if let Some(Subject::Version(version)) = selected {
-                let history =
-                    self.history.get((scene.key.0 << 32 | u64::from(version.0), scene.key.1), scene.stale, || {
-                        insight::history(state, version, Some(6))
-                    });
+                let history = self.history.get(
+                    (scene.key.0 << 32 | u64::from(version.number()), scene.key.1),
+                    scene.stale,
+                    || insight::history(state, version, Some(6)),
+                );
                 let (width, height) = (usize::from(inside.width), usize::from(inside.height));
                 paint::rows(
                     buffer,

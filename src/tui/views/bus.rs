@@ -67,7 +67,7 @@ fn row(scene: &Scene, id: MessageId, name_width: usize, width: usize, is_whole: 
     let party = |name: &Name| span(pad(state.label(name), name_width), theme.agent(state, name));
     let kind = if message.inferred { "inferred" } else { message.kind.word() };
     let mut row = Row::from(vec![
-        span(if is_whole { format!("{:>4} ", id.0 + 1) } else { String::new() }, theme.muted),
+        span(if is_whole { format!("{:>4} ", id.number() + 1) } else { String::new() }, theme.muted),
         span(if width > 56 { format!("{} ", text::clock(message.at.ms)) } else { String::new() }, theme.muted),
         span(
             if is_whole && width > 100 { format!("{mark} {:<12}", delivery.word()) } else { format!("{mark} ") },
@@ -141,8 +141,9 @@ impl Bus {
             .list(buffer, inside, scene, length, |index| row(scene, at(index), name_width, width, is_whole))
             .map(at);
         if is_whole {
-            let title = selected
-                .map_or("Message".to_owned(), |id| format!("Message {} · {}", id.0 + 1, state.delivery(id).word()));
+            let title = selected.map_or("Message".to_owned(), |id| {
+                format!("Message {} · {}", id.number() + 1, state.delivery(id).word())
+            });
             let inside =
                 paint::frame(buffer, below, scene.theme, &title, "o reads all · enter goes to its moment", false);
             paint::rows(

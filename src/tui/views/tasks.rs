@@ -52,13 +52,11 @@ fn details(scene: &Scene, id: TaskId, area: Rect) -> Vec<Row> {
     let text = |text: &str| wrap_text(paint::head(text, width, height), width, Default::default());
     section("Waits for", task.work.as_ref().map(|_| text(&insight::waiting_for(state, id))).unwrap_or_default());
     section("Route", text(&transcript::route(state, id).unwrap_or_default()));
-    let calls = task
-        .calls
+    let latest: Vec<_> = state.calls_from(task.last_call).take(4).collect();
+    let calls = latest
         .iter()
         .rev()
-        .take(4)
-        .rev()
-        .map(|call| span(fit(&transcript::Block::Attempt(*call).text(state), width), theme.muted).into());
+        .map(|(call, _)| span(fit(&transcript::Block::Attempt(*call).text(state), width), theme.muted).into());
     section("Calls", calls.collect());
     let keys = task
         .read
@@ -79,7 +77,7 @@ fn details(scene: &Scene, id: TaskId, area: Rect) -> Vec<Row> {
     );
     match &task.value {
         Some(held) => section("Value", glimpse(held, area, scene)),
-        None if task.kind == TaskKind::Agent && !task.calls.is_empty() => {
+        None if task.kind == TaskKind::Agent && task.last_call.is_some() => {
             section("So far", agents::body(scene, id, width, height / 2 + 1))
         }
         None => {}

@@ -38,7 +38,7 @@ pub fn says(text: &str) -> Reply {
 pub fn calls(tools: &[(&str, Json)]) -> Reply {
     let call = |(name, input): &(&str, Json)| ToolCall {
         name: (*name).to_owned(),
-        input: input.clone(),
+        input: input.clone().into(),
         ..ToolCall::default()
     };
     Reply { tools: tools.iter().map(call).collect(), ..Reply::default() }
