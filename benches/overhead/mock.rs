@@ -96,12 +96,14 @@ async fn serve(stream: TcpStream) -> std::io::Result<()> {
         let (deltas, pause): (usize, u64) = (path[1].parse().unwrap(), path[2].parse().unwrap());
         let calls_a_tool = path[3] == "tools" && memchr::memmem::find_iter(&body, b"tool_call_id").count() < TOOL_TURNS;
         let (opening, delta, closing) = events(path[5], calls_a_tool, deltas);
-        let words = if path[3] == "chinese" {
-            ["狐狸", "跑得", "很远", "，挖", "了一", "个洞。"]
-        } else {
-            ["the ", "fox ", "ran ", "far ", "and ", "dug "]
+        let words: Vec<String> = match path[3] {
+            "chinese" => ["狐狸", "跑得", "很远", "，挖", "了一", "个洞。"].map(String::from).into(),
+            "varied" => (0..deltas)
+                .map(|_| (0..fastrand::u8(2..7)).map(|_| fastrand::lowercase()).chain([' ']).collect())
+                .collect(),
+            _ => ["the ", "fox ", "ran ", "far ", "and ", "dug "].map(String::from).into(),
         };
-        let words = words.map(|word| frame(&delta.replace("WORD", word)));
+        let words: Vec<String> = words.iter().map(|word| frame(&delta.replace("WORD", word))).collect();
         let mut out =
             "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n".to_owned();
         out.extend(opening.iter().map(|event| frame(event)));

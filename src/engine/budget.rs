@@ -161,7 +161,7 @@ impl Engine {
                 said(&reply.text, &reply.thinking)
                     + reply.tools.iter().map(|tool| text::tokens(tool.input.text())).sum::<u64>()
             });
-            Usage { input: call.prompt_tokens, output: call.read(said) + rest, ..Usage::default() }
+            Usage { input: call.prompt_tokens(), output: call.read(said) + rest, ..Usage::default() }
         });
         let cost =
             |usage: &Usage| self.setup.config.price(&call.model)?.cost(usage, self.state.epoch_ms + call.started.ms);

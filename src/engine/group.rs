@@ -36,7 +36,7 @@ impl Engine {
         }
         for _ in 0..STARTS_A_LOOK {
             let Some(plan) = self.state.tasks[task].plan() else { return Ok(()) };
-            if plan.ended == plan.parts.len() {
+            if self.state.tasks[task].progress().is_some_and(|(ended, all)| ended == all) {
                 return self.finish(task, End::Done, Some(Stored::Parts), Vec::new());
             }
             let Some(&index) = plan.ready.get_min().filter(|_| !is_each || self.free_places(task) > 0) else {

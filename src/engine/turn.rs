@@ -61,8 +61,8 @@ impl Engine {
     /// Starts a task for each tool call that has none. True once they have all ended.
     pub(super) fn tools_have_answered(&mut self, task: TaskId, call: CallId) -> bool {
         let Some(reply) = self.state.calls[call].reply.clone() else { return true };
-        for (index, asked) in reply.tools().iter().enumerate().skip(self.state.calls[call].answers.len()) {
-            let role = Role::Answer(call, index as u32);
+        for (index, asked) in (0..=u16::MAX).zip(reply.tools()).skip(self.state.calls[call].answers.len()) {
+            let role = Role::Answer(call, index);
             // A model may call anything, and the name becomes part of a path.
             let name: String =
                 asked.name.chars().filter(|c| c.is_alphanumeric() || "_-.".contains(*c)).take(64).collect();

@@ -38,7 +38,7 @@ fn is_same(a: (&State, TaskId), b: (&State, TaskId)) -> bool {
             state.first_call(row).map(|call| call.digest),
             row.input().map(str::to_owned),
             row.value.clone(),
-            row.route.as_ref().map(|route| route.to.clone()),
+            row.route().map(|route| route.to.clone()),
         )
     };
     sketch(a) == sketch(b)

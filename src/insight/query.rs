@@ -10,6 +10,8 @@ use crate::text;
 /// How many versions of a key are spelt out.
 const MOST_VERSIONS: usize = 100;
 const MOST_PLACES: usize = 100;
+/// The longest value that is compared for a glance at the latest versions, which must fit in a frame.
+const LONGEST_AT_A_GLANCE: usize = 32 << 10;
 
 pub fn query(state: &State, command: &Command) -> Result<String, String> {
     if command.verb == Verb::History {
@@ -93,15 +95,24 @@ pub fn history(state: &State, newest: VersionId, latest: Option<usize>) -> Strin
             version.at.event
         );
         let _ = writeln!(out, "read by {}", if read_by.is_empty() { "nothing" } else { &read_by });
-        let now = value::pretty(&version.value);
-        let _ = match version
-            .previous
-            .map(|before| text::difference(&value::pretty(&state.versions[before].value), &now))
-        {
-            None => writeln!(out, "{}\n", now.lines().map(|line| format!("+{line}")).collect::<Vec<_>>().join("\n")),
-            Some(changes) if changes.is_empty() => writeln!(out, "(unchanged)\n"),
-            Some(changes) => writeln!(out, "{changes}"),
+        let text = |id: VersionId| match latest {
+            Some(_) => value::pretty_within(&state.versions[id].value, LONGEST_AT_A_GLANCE),
+            None => Ok(value::pretty(&state.versions[id].value)),
         };
+        let changes = match (version.previous.map(text), text(id)) {
+            (None, now) => now.unwrap_or_else(Into::into).lines().map(|line| format!("+{line}\n")).collect(),
+
+            (Some(Ok(before)), Ok(now)) => text::difference(&before, &now),
+            (_, now) => {
+                let start = text::clip(&now.unwrap_or_else(Into::into), 300);
+                format!("(too long to compare here)\n{start}\n")
+            }
+        };
+        let _ = writeln!(
+            out,
+            "{}",
+            if changes.is_empty() && version.previous.is_some() { "(unchanged)\n" } else { &changes }
+        );
     }
     out.trim_end().to_owned()
 }

@@ -17,7 +17,7 @@ pub enum Block {
     Text(CallId),
     /// Tool calls that are still being written.
     Calling(CallId),
-    ToolCall(CallId, u32),
+    ToolCall(CallId, u16),
     /// What a tool call did to a file, as a difference.
     FileEdit(TaskId),
     /// A task's value, which for a tool is its result.
@@ -57,9 +57,9 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
                 .filter(|so_far| so_far.calling.read(|text| !text.is_empty()))
                 .map(|_| Block::Calling(call)),
         );
-        for index in 0..row.tools().len() {
-            blocks.push(Block::ToolCall(call, index as u32));
-            if let Some(&answer) = row.answers.get(index) {
+        for index in (0..=u16::MAX).take(row.tools().len()) {
+            blocks.push(Block::ToolCall(call, index));
+            if let Some(&answer) = row.answers.get(usize::from(index)) {
                 let row = &state.tasks[answer];
                 blocks.extend(
                     (matches!(&*row.name, "write_file" | "edit_file")
@@ -82,14 +82,14 @@ pub fn blocks(state: &State, id: TaskId) -> Vec<Block> {
         })
     });
     blocks.extend((task.ended.is_some() && !is_last_reply).then_some(Block::Value(id)));
-    blocks.extend(task.route.as_ref().map(|_| Block::Route(id)));
+    blocks.extend(task.route().map(|_| Block::Route(id)));
     blocks.extend(task.wait().filter(|wait| !matches!(wait, crate::run::Wait::Model(_))).map(|_| Block::Wait(id)));
     blocks
 }
 
 /// The route that a step's flow took after it, with the values that the conditions saw.
 pub fn route(state: &State, task: TaskId) -> Option<String> {
-    let route = state.tasks[task].route.as_ref()?;
+    let route = state.tasks[task].route()?;
     let test = |test: &crate::run::Test| {
         let saw: Vec<String> = test.saw.iter().map(|(path, value)| format!("{path} = {value}")).collect();
         format!(
@@ -254,7 +254,7 @@ pub fn tasks(state: &State) -> impl Iterator<Item = TaskId> {
     state
         .tasks
         .iter()
-        .filter(move |(_, task)| (has_own(task.kind) || task.route.is_some()) && !task.is_withdrawn())
+        .filter(move |(_, task)| (has_own(task.kind) || task.route().is_some()) && !task.is_withdrawn())
         .map(|(id, _)| id)
 }
 

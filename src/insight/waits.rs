@@ -102,10 +102,10 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
                 ),
                 count => counted(count as usize, "task"),
             };
-            let Some(plan) = row.plan() else { return children };
-            let blocked = plan.parts.len().saturating_sub(plan.ended + row.open_children() as usize + plan.ready.len());
+            let (Some(plan), Some((ended, all))) = (row.plan(), row.progress()) else { return children };
+            let blocked = all.saturating_sub(ended + row.open_children() as usize + plan.ready.len());
             let blocked = if blocked > 0 { format!(", {blocked} waiting for a sibling") } else { String::new() };
-            format!("{children} ({} of {} ended{blocked})", plan.ended, plan.parts.len())
+            format!("{children} ({ended} of {all} ended{blocked})")
         }
     }
 }

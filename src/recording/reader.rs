@@ -154,13 +154,10 @@ impl Reader {
             }
             self.buffer.drain(..std::mem::take(&mut self.start));
             searched = self.buffer.len();
-            if searched > LONGEST_INPUT {
-                return Err(self.complain(
-                    self.position.lines_before + 1,
-                    format!("it is over the limit of {} MiB", LONGEST_INPUT >> 20),
-                ));
-            }
-            self.buffer.resize(searched + CHUNK, 0);
+            let wanted = if searched < CHUNK { CHUNK } else { self.rest_of_line(searched)? };
+            self.buffer.shrink_to(CHUNK * 2);
+            self.buffer.reserve_exact(wanted);
+            self.buffer.resize(searched + wanted, 0);
             let length =
                 self.recording.read_at(&mut self.buffer[searched..], self.position.offset + searched as u64)?;
             self.buffer.truncate(searched + length);
@@ -170,6 +167,21 @@ impl Reader {
                 return Ok(None);
             }
         }
+    }
+
+    /// How much more there is of a long line. A buffer that doubled until it found the end would take three times as much.
+    fn rest_of_line(&self, known: usize) -> Result<usize, String> {
+        let (mut chunk, mut length) = (vec![0; CHUNK], known);
+        while length <= LONGEST_INPUT {
+            let read = self.recording.read_at(&mut chunk, self.position.offset + length as u64)?;
+            match memchr::memchr(b'\n', &chunk[..read]) {
+                Some(end) => return Ok(length + end + 1 - known),
+                None if read == 0 => return Ok(0),
+                None => length += read,
+            }
+        }
+        Err(self
+            .complain(self.position.lines_before + 1, format!("it is over the limit of {} MiB", LONGEST_INPUT >> 20)))
     }
 
     pub(super) fn record(&mut self) -> Result<Option<Record>, String> {

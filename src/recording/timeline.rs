@@ -13,7 +13,7 @@ pub struct Timeline {
     /// The state after all that has been read.
     pub head: State,
     /// The moments that stepping stops at.
-    pub stops: Vec<Moment>,
+    stops: imbl::Vector<Moment>,
     reader: Reader,
     snapshots: Vec<(State, Position)>,
 }
@@ -39,7 +39,13 @@ impl Timeline {
     /// Reads only the header.
     pub fn open(recording: Recording) -> Result<Self, String> {
         let (head, reader) = recording.begin()?;
-        Ok(Self { recording, snapshots: vec![(head.clone(), reader.position)], head, stops: Vec::new(), reader })
+        Ok(Self {
+            recording,
+            snapshots: vec![(head.clone(), reader.position)],
+            head,
+            stops: imbl::Vector::new(),
+            reader,
+        })
     }
 
     /// Reads all that there is.
@@ -78,6 +84,19 @@ impl Timeline {
             self.snapshots.push((self.head.clone(), after));
         }
         Ok(())
+    }
+
+    /// The first moment after an event that stepping stops at.
+    pub fn stop_after(&self, event: u32) -> Option<Moment> {
+        self.stops.get(self.stops_before(event + 1)).copied()
+    }
+
+    pub fn stop_before(&self, event: u32) -> Option<Moment> {
+        self.stops.get(self.stops_before(event).checked_sub(1)?).copied()
+    }
+
+    fn stops_before(&self, event: u32) -> usize {
+        self.stops.binary_search_by(|stop| stop.event.cmp(&event)).unwrap_or_else(|place| place)
     }
 
     /// How much of the file has been read, from 0 to 1.

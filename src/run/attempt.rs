@@ -2,9 +2,7 @@
 
 use thin_vec::ThinVec;
 
-use super::{
-    Bill, CallId, Entry, Fault, Growing, KeptReply, Moment, Reservation, State, Task, TaskId, TextId, ToolCall,
-};
+use super::{Bill, CallId, Entry, Fault, Growing, KeptReply, Moment, State, Task, TaskId, TextId, ToolCall};
 use crate::config::Usage;
 use crate::text::Name;
 
@@ -47,8 +45,8 @@ pub struct Call {
     pub digest: u64,
     /// Of what thinking in the reply is bound to.
     pub binding: u32,
-    pub prompt_tokens: u64,
-    pub reserved: Reservation,
+    pub(super) prompt_tokens: u32,
+    pub(super) is_reused: bool,
     pub summarises: bool,
     /// Its reply is a part of its task's conversation.
     pub(super) is_entry: bool,
@@ -90,13 +88,18 @@ impl Call {
     }
 
     pub fn is_reused(&self) -> bool {
-        self.reserved == Reservation::Reused
+        self.is_reused
+    }
+
+    /// An estimate.
+    pub fn prompt_tokens(&self) -> u64 {
+        self.prompt_tokens.into()
     }
 
     /// How much of the model's context it took.
     pub fn context_tokens(&self) -> u64 {
         let usage = self.bill().usage;
-        if usage.prompt() > 0 { usage.total() } else { self.prompt_tokens }
+        if usage.prompt() > 0 { usage.total() } else { self.prompt_tokens() }
     }
 }
 

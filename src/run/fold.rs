@@ -149,7 +149,7 @@ impl State {
     pub(super) fn park(&mut self, task: TaskId, parked: bool) -> Result<(), Damage> {
         let changed = std::mem::replace(&mut self.work_mut(task)?.parked, parked) != parked;
         let parent = self.tasks[task].parent.unwrap_or(ROOT);
-        if let Some(plan) = self.tasks[parent].group_mut().plan.as_mut().filter(|_| changed) {
+        if let Some(plan) = self.tasks[parent].plan_mut().filter(|_| changed) {
             plan.parked = if parked { plan.parked + 1 } else { plan.parked.saturating_sub(1) };
         }
         Ok(())
@@ -184,7 +184,7 @@ impl State {
                 held: test.held,
                 saw: test.saw.iter().map(|(path, value)| (self.shared(path), value.clone())).collect(),
             });
-            self.tasks[*task].route = Some(Box::new(RouteTaken { to, tests: tests.collect() }));
+            self.tasks[*task].deed_mut().route = Some(Box::new(RouteTaken { to, tests: tests.collect() }));
         }
         Ok(())
     }

@@ -44,6 +44,9 @@ impl State {
         if request.call != id {
             return damage("a call is out of order");
         }
+        if self.work_mut(task)?.reserved.replace(request.reserved).is_some() {
+            return damage("a task has two calls in flight");
+        }
         self.set_wait(task, Some(Wait::Model(id)))?;
         self.use_step(task);
         request.window.inspect(|window| *row(&mut self.windows, &request.model) = *window);
@@ -59,8 +62,8 @@ impl State {
             body: self.texts.add(&request.body)?,
             digest: request.digest,
             binding: request.binding,
-            prompt_tokens: request.tokens,
-            reserved: request.reserved,
+            prompt_tokens: request.tokens.try_into().unwrap_or(u32::MAX),
+            is_reused: request.reserved == Reservation::Reused,
             summarises: request.summarises,
             started: self.now,
             ended: None,
@@ -73,7 +76,7 @@ impl State {
         };
         let fault_before = self.last_call(task).and_then(|before| before.fault.as_ref());
         let is_retry = fault_before.is_some_and(|fault| fault.kind != FaultKind::Cut);
-        self.account(task, &call.model, |totals| totals.open(call.reserved, is_retry));
+        self.account(task, &call.model, |totals| totals.open(request.reserved, is_retry));
         self.calls.push(call);
         let task = &mut self.tasks[task];
 
@@ -127,7 +130,8 @@ impl State {
         let now = self.now;
         let call = self.in_flight(id)?;
         (call.ended, call.charged) = (Some(now), bill.into());
-        let (task, model, reserved) = (call.task, call.model.clone(), call.reserved);
+        let (task, model) = (call.task, call.model.clone());
+        let Some(reserved) = self.work_mut(task)?.reserved.take() else { return damage("the call has already ended") };
         self.account(task, &model, |totals| totals.close(reserved, bill));
         if reserved != Reservation::Reused {
             let (second, tokens, usd) = (now.ms / 1000, bill.usage.total(), bill.usd.unwrap_or_default());

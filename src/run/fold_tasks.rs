@@ -35,7 +35,7 @@ impl Task {
             opening: None,
             last_call: None,
             deed: None,
-            route: None,
+
             group: None,
             work: Some(Box::new(Work { since_ms: now.ms, clock, scope, ..Work::default() })),
         }
@@ -119,7 +119,7 @@ impl State {
     }
 
     fn give_part(&mut self, id: TaskId, group: TaskId, index: u32) -> Result<(), Damage> {
-        let Some(plan) = self.tasks[group].group_mut().plan.as_mut() else {
+        let Some(plan) = self.tasks[group].plan_mut() else {
             return damage("a part starts with no plan");
         };
         if plan.ready.remove(&index).is_none() {
@@ -184,6 +184,9 @@ impl State {
         if !in_range || ![0, parts.len()].contains(&needs.len()) || self.tasks[task].plan().is_some() {
             return damage("a plan does not fit its parts");
         }
+        // A branch that waits for no other needs no list, while an item sees even an empty `upstream`.
+        let needs = if name.is_none() && needs.iter().all(Vec::is_empty) { &[] } else { needs };
+        let count = nonmax::NonMaxU32::new(parts.len() as u32).unwrap_or_default();
         let mut dependants = vec![Vec::new(); needs.len()];
         for (part, needs) in needs.iter().enumerate() {
             needs.iter().for_each(|need| dependants[*need as usize].push(part as u32));
@@ -196,11 +199,11 @@ impl State {
             item_name: name.clone(),
             needs: needs.into(),
             dependants: dependants.into(),
-            ended: 0,
             parked: 0,
         };
         self.tasks[task].deed_mut().authors = self.shared_authors(self.authors_of(read));
-        self.tasks[task].group_mut().plan = Some(Box::new(plan));
+        self.tasks[task].group_mut().parts = Some((0, count));
+        self.work_mut(task)?.plan = Some(Box::new(plan));
         Ok(())
     }
 
@@ -292,7 +295,10 @@ impl State {
     fn keep_conversation(&mut self, id: TaskId, work: &Work) {
         let (Some(keeper), Some(agent)) = (work.keeper, self.tasks[id].agent.clone()) else { return };
         let entries: Arc<[Entry]> = work.history.iter().copied().chain(self.entries(id)).collect();
-        self.tasks[keeper].work.iter_mut().for_each(|work| put(&mut work.kept, &agent, entries.clone()));
+        if let Some(work) = &mut self.tasks[keeper].work {
+            work.kept.retain(|(known, _)| *known != agent);
+            work.kept.push((agent, entries));
+        }
     }
 
     /// Tells a parent that a child has ended.
@@ -305,8 +311,10 @@ impl State {
         }
         let group = self.tasks[parent].group_mut();
         group.open_children -= 1;
-        if let (Role::Branch(index) | Role::Item(index), Some(plan)) = (role, &mut group.plan) {
-            plan.ended += 1;
+        if let (Role::Branch(_) | Role::Item(_), Some((ended, _))) = (role, &mut group.parts) {
+            *ended += 1;
+        }
+        if let (Role::Branch(index) | Role::Item(index), Some(plan)) = (role, self.tasks[parent].plan_mut()) {
             for dependant in plan.dependants.get(index as usize).into_iter().flatten() {
                 plan.unmet[*dependant as usize] -= 1;
                 plan.ready.extend((plan.unmet[*dependant as usize] == 0).then_some(*dependant));

@@ -15,6 +15,7 @@ mod fold_tasks;
 mod names;
 mod offer;
 mod reply;
+mod shelf;
 mod sight;
 mod spend;
 mod state;

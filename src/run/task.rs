@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use thin_vec::ThinVec;
 
-use super::{CallId, MessageId, Moment, TaskId, TextId, Totals, VersionId, Who, is_default};
+use super::{CallId, MessageId, Moment, Reservation, TaskId, TextId, Totals, VersionId, Who, is_default};
 use crate::swarm::{Limit, Scope, Value};
 use crate::text::Name;
 
@@ -41,7 +41,7 @@ pub enum Role {
     /// One turn of a team member.
     Member,
     /// The answer to a tool call, given by its model call and its place there. An agent in this role is a delegate.
-    Answer(CallId, u32),
+    Answer(CallId, u16),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,7 +206,6 @@ pub struct Plan {
     /// Parts that may start.
     pub ready: imbl::OrdSet<u32>,
     pub tasks: imbl::Vector<Option<TaskId>>,
-    pub ended: usize,
     /// Held items that have given up their place.
     pub parked: u32,
 }
@@ -217,7 +216,8 @@ pub struct Group {
     pub keys: ShortMap<VersionId>,
     pub last_child: Option<TaskId>,
     pub open_children: u32,
-    pub plan: Option<Box<Plan>>,
+    /// How many of its parts have ended, and how many there are.
+    pub(super) parts: Option<(u32, nonmax::NonMaxU32)>,
     /// The spend of a sub-swarm.
     pub spend: Option<Box<Totals>>,
 }
@@ -262,13 +262,14 @@ pub struct Work {
     pub wait: Option<Wait>,
     pub since_ms: u64,
     pub cursor: Cursor,
+    pub plan: Option<Box<Plan>>,
     /// Where a person has sent this flow.
     pub reroute: Option<Option<Name>>,
     pub last_ran: Option<TaskId>,
     /// How many children of each name have started.
     pub visits: ShortMap<u32>,
     /// Conversations that this task keeps for agents inside it.
-    pub kept: ShortMap<Arc<[Entry]>>,
+    pub kept: ThinVec<(Name, Arc<[Entry]>)>,
     /// The task that keeps this one's conversation, and what it had when this one began.
     pub keeper: Option<TaskId>,
     pub history: Arc<[Entry]>,
@@ -280,6 +281,8 @@ pub struct Work {
     /// What a file held before this task's write: `None` inside for no file.
     pub saved: Option<(Name, Option<TextId>)>,
     pub intercepted: Option<Box<Intercepted>>,
+    /// For its call in flight.
+    pub(super) reserved: Option<Reservation>,
     pub failures: u32,
     pub fallback: usize,
     pub corrections: u32,
@@ -303,6 +306,7 @@ pub(super) struct Deed {
     /// Mail, and the reasons that replies did not fit.
     pub told: ThinVec<TextId>,
     pub end: End,
+    pub route: Option<Box<RouteTaken>>,
 }
 
 /// A run keeps one for every call and more, so what few of them have is boxed, and lists that grow are links.
@@ -329,7 +333,7 @@ pub struct Task {
     pub opening: Option<TextId>,
     pub last_call: Option<CallId>,
     pub(super) deed: Option<Box<Deed>>,
-    pub route: Option<Box<RouteTaken>>,
+
     pub group: Option<Box<Group>>,
     pub work: Option<Box<Work>>,
 }
@@ -364,7 +368,21 @@ impl Task {
     }
 
     pub fn plan(&self) -> Option<&Plan> {
-        self.group.as_ref()?.plan.as_deref()
+        self.work.as_ref()?.plan.as_deref()
+    }
+
+    /// How many parts of an `each` or a `parallel` have ended, and how many there are.
+    pub fn progress(&self) -> Option<(usize, usize)> {
+        self.group.as_ref()?.parts.map(|(ended, all)| (ended as usize, all.get() as usize))
+    }
+
+    /// The route that its flow took after it.
+    pub fn route(&self) -> Option<&RouteTaken> {
+        self.deed.as_ref()?.route.as_deref()
+    }
+
+    pub(super) fn plan_mut(&mut self) -> Option<&mut Plan> {
+        self.work.as_mut()?.plan.as_deref_mut()
     }
 
     pub fn keys(&self) -> &[(Name, VersionId)] {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use super::{Damage, Table, TextId};
+use super::shelf::{Shelf, Stretch};
+use super::{Damage, TextId};
 
 /// The most that one text may expand to.
 pub const LONGEST_TEXT: usize = 64 << 20;
@@ -76,38 +77,6 @@ string_or_list!(Packed, list => {
     if pieces.len() < MOST_STEPS { Ok(Packed::Pieces(pieces.into())) } else { Err(Error::custom("a text has too many pieces")) }
 });
 
-/// A stretch of a text: where it ends, and where its bytes start in another text or, for the text's own id, in its literal.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Stretch {
-    end: u32,
-    text: TextId,
-    start: u32,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Stored {
-    /// Its literal pieces, end to end.
-    literal: Arc<str>,
-    /// None, when that is the whole text.
-    stretches: Box<[Stretch]>,
-}
-
-impl Stored {
-    fn length(&self) -> usize {
-        self.stretches.last().map_or(self.literal.len(), |last| last.end as usize)
-    }
-
-    /// The place of the stretch that holds a byte.
-    fn place_of(&self, offset: usize) -> usize {
-        self.stretches.partition_point(|stretch| stretch.end as usize <= offset)
-    }
-
-    /// Where the stretch at a place begins.
-    fn beginning(&self, place: usize) -> usize {
-        place.checked_sub(1).map_or(0, |before| self.stretches[before].end as usize)
-    }
-}
-
 /// About the memory that a value takes once its text is read.
 fn weight(text: &str, is_json: bool) -> usize {
     text.len() + if is_json { 64 * memchr::memchr3_iter(b'[', b'{', b',', text.as_bytes()).count() } else { 0 }
@@ -116,7 +85,7 @@ fn weight(text: &str, is_json: bool) -> usize {
 /// Every text of a run, numbered in the order of the events that carry one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Texts {
-    stored: Table<TextId, Stored>,
+    stored: Shelf,
     literal_bytes: usize,
     /// What has been expanded to stay in memory, as values are.
     kept_bytes: usize,
@@ -128,15 +97,15 @@ impl Texts {
     }
 
     pub(super) fn add(&mut self, packed: &Packed) -> Result<TextId, Damage> {
-        let stored = match packed {
-            Packed::Literal(text) => Stored { literal: text.clone(), stretches: Box::default() },
+        let (literal, stretches) = match packed {
+            Packed::Literal(text) => (text.clone(), Vec::new()),
             Packed::Pieces(pieces) => self.join(pieces)?,
         };
-        self.literal_bytes += stored.literal.len();
-        Ok(self.stored.push(stored))
+        self.literal_bytes += literal.len();
+        Ok(self.stored.push(&literal, &stretches))
     }
 
-    fn join(&self, pieces: &[Piece]) -> Result<Stored, Damage> {
+    fn join(&self, pieces: &[Piece]) -> Result<(Arc<str>, Vec<Stretch>), Damage> {
         let (mut literals, mut stretches) = (Vec::new(), Vec::with_capacity(pieces.len()));
         let (mut end, mut literal_end) = (0, 0);
         for piece in pieces {
@@ -150,9 +119,10 @@ impl Texts {
                     literal_end += text.len();
                     (self.next_id(), (literal_end - text.len()) as u32)
                 }
-                Piece::Earlier(text, start, _)
-                    if *start as usize + piece.length() > self.length(self.stored.known(*text)?) =>
-                {
+                Piece::Earlier(text, ..) if *text >= self.next_id() => {
+                    return Err(Damage(format!("there is no text {text}")));
+                }
+                Piece::Earlier(text, start, _) if *start as usize + piece.length() > self.length(*text) => {
                     return Err(Damage(format!("a reference runs past the end of text {text}")));
                 }
                 Piece::Earlier(text, start, _) => (*text, *start),
@@ -164,7 +134,7 @@ impl Texts {
             [only] => only.clone(),
             _ => literals.into_iter().map(|text| &**text).collect::<String>().into(),
         };
-        Ok(Stored { literal, stretches: stretches.into() })
+        Ok((literal, stretches))
     }
 
     /// Whether a value with this text may still be stored by reference, which costs a reader memory that the file does not show.
@@ -186,7 +156,7 @@ impl Texts {
     }
 
     pub fn length(&self, id: TextId) -> usize {
-        self.stored[id].length()
+        self.stored.get(id).length()
     }
 
     /// The pieces that make up a range of a text, cut to fit. A literal one comes as a reference to the text itself.
@@ -196,7 +166,7 @@ impl Texts {
         start: usize,
         end: usize,
     ) -> impl DoubleEndedIterator<Item = (TextId, usize, usize)> {
-        let stored = &self.stored[id];
+        let stored = self.stored.get(id);
         let last = stored.stretches.partition_point(|stretch| (stretch.end as usize) < end);
         let cut = move |place: usize| {
             let (stretch, begins) = (stored.stretches[place], stored.beginning(place));
@@ -209,8 +179,8 @@ impl Texts {
     }
 
     pub fn get(&self, id: TextId) -> Arc<str> {
-        if self.stored[id].stretches.is_empty() {
-            return self.stored[id].literal.clone();
+        if self.stored.get(id).stretches.is_empty() {
+            return self.stored.get(id).shared_literal();
         }
         let mut bytes = Vec::with_capacity(self.length(id));
         let mut pending = vec![(id, 0, self.length(id))];
@@ -226,7 +196,7 @@ impl Texts {
 
     /// A range that lies within one literal piece.
     fn literal(&self, id: TextId, start: usize, end: usize) -> Option<&[u8]> {
-        let stored = &self.stored[id];
+        let stored = self.stored.get(id);
         if start == end || stored.stretches.is_empty() {
             return Some(stored.literal.as_bytes().get(start..end).unwrap_or_default());
         }

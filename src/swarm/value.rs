@@ -1,6 +1,7 @@
 //! Blackboard values. They are the template engine's own, so that a read copies nothing.
 
 use std::borrow::Cow;
+use std::io::Cursor;
 
 pub use minijinja::Value;
 use minijinja::value::{Serde, ValueKind};
@@ -40,10 +41,21 @@ pub fn preview(value: &Value, chars: usize) -> String {
     if let Some(text) = value.as_str() {
         return clip(text, chars);
     }
-    let mut room = std::io::Cursor::new(vec![0; chars * 4 + 8].into_boxed_slice());
+    clip(&written_start(chars * 4 + 8, |room| serde_json::to_writer(room, value)), chars)
+}
+
+/// Like [`pretty`], unless that is over `bytes` long: then its start is the error. The rest is never laid out.
+pub fn pretty_within(value: &Value, bytes: usize) -> Result<Cow<'_, str>, String> {
+    let longer = || Cow::Owned(written_start(bytes + 1, |room| serde_json::to_writer_pretty(room, value)));
+    let text = value.as_str().map_or_else(longer, Cow::Borrowed);
+    if text.len() <= bytes { Ok(text) } else { Err(text[..text.floor_char_boundary(bytes)].to_owned()) }
+}
+
+fn written_start(bytes: usize, write: impl FnOnce(&mut Cursor<Box<[u8]>>) -> serde_json::Result<()>) -> String {
+    let mut room = Cursor::new(vec![0; bytes].into_boxed_slice());
     // The writer fails once it is full, which is what ends the work early.
-    let _ = serde_json::to_writer(&mut room, value);
-    clip(&String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]), chars)
+    let _ = write(&mut room);
+    String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned()
 }
 
 /// The items of a list. Text and maps are not lists.

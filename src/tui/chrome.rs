@@ -144,8 +144,7 @@ fn strip(buffer: &mut Buffer, area: Rect, Scene { state, theme, run, .. }: &Scen
         let stop = insight::graph::breakpoint_on(run.breakpoints(), &insight::graph::Node::Step(key.clone()))
             .map_or("", |_| "●");
         let times = record.filter(|record| record.starts > 1).map(|record| format!(" ×{}", record.starts));
-        let parts =
-            task.and_then(|task| state.tasks[task].plan()).map(|plan| format!(" {}/{}", plan.ended, plan.parts.len()));
+        let parts = task.and_then(|task| state.tasks[task].progress()).map(|(ended, all)| format!(" {ended}/{all}"));
         let style = if is_open {
             theme.title
         } else if ran_before {

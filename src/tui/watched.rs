@@ -204,8 +204,7 @@ impl Watched {
         let (Some(since), Some(past)) = (self.playing, &mut self.past) else { return Ok(()) };
         let passed = (since.elapsed().as_secs_f64() * 1000.0 * self.speed) as u64;
         // Nobody wants to sit through the time that a run spent waiting for a person.
-        let next_stop =
-            self.timeline.stops.get(self.timeline.stops.partition_point(|stop| stop.event <= past.state.now.event));
+        let next_stop = self.timeline.stop_after(past.state.now.event);
         let idle_until = next_stop.filter(|_| !past.state.is_active()).map_or(0, |stop| stop.ms.saturating_sub(1000));
         let target = (past.state.now.ms + passed).max(idle_until);
         if passed > 0 {
@@ -261,10 +260,10 @@ impl Watched {
     }
 
     pub fn step(&mut self, forward: bool) {
-        let (stops, here) = (&self.timeline.stops, self.state().now.event);
+        let here = self.state().now.event;
         self.go_to_event(match forward {
-            true => stops.get(stops.partition_point(|stop| stop.event <= here)).map_or(u32::MAX, |stop| stop.event),
-            false => stops[..stops.partition_point(|stop| stop.event < here)].last().map_or(0, |stop| stop.event),
+            true => self.timeline.stop_after(here).map_or(u32::MAX, |stop| stop.event),
+            false => self.timeline.stop_before(here).map_or(0, |stop| stop.event),
         });
     }
 

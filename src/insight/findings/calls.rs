@@ -71,7 +71,7 @@ impl Lint for FullContext {
                 .map(|(_, call)| call)
                 .filter(|call| call.fault.is_none() && !call.summarises);
             let sizes: Vec<u64> = answered.take(4).map(Call::context_tokens).collect();
-            let (size, window) = (sizes.first().copied().unwrap_or(last.prompt_tokens), state.window(&last.model));
+            let (size, window) = (sizes.first().copied().unwrap_or(last.prompt_tokens()), state.window(&last.model));
             let step = window.unwrap_or(USUAL_WINDOW) / 20;
             let summary = match window {
                 _ if last.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Overflow) => {

@@ -45,9 +45,7 @@ fn examine(run: &Run, flow: TaskId) -> Option<Finding> {
     let cycle: IndexSet<&Name> =
         laps.iter().take(LAPS).flat_map(|lap| lap.iter()).filter_map(|task| task.step.as_ref()).collect();
     let mut tests: IndexMap<&Name, Vec<&Test>> = IndexMap::new();
-    for test in
-        laps.iter().flat_map(|lap| lap.iter()).filter_map(|task| task.route.as_ref()).flat_map(|route| &route.tests)
-    {
+    for test in laps.iter().flat_map(|lap| lap.iter()).filter_map(|task| task.route()).flat_map(|route| &route.tests) {
         tests.entry(&test.condition).or_default().push(test);
     }
     let is_unconditional = tests.is_empty();

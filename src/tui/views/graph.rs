@@ -71,8 +71,8 @@ fn node(scene: &Scene, node: &Node, width: usize) -> Vec<Span<'static>> {
                 (record.and_then(|record| record.latest_task), record.map_or(0, |record| record.starts));
             let colour = state.spec().agent_of(step).map_or(Style::new(), |agent| theme.agent(state, agent));
             let parts = task
-                .and_then(|task| state.tasks[task].plan())
-                .map(|plan| format!("  {}/{}", plan.ended, plan.parts.len()))
+                .and_then(|task| state.tasks[task].progress())
+                .map(|(ended, all)| format!("  {ended}/{all}"))
                 .unwrap_or_default();
             let about = span(format!("  {}", fit(&graph::describe(state, step), width)), theme.muted);
             let name = span(format!(" {} ", step.id), theme.bar.patch(colour).patch(theme.title));
@@ -142,7 +142,7 @@ fn details(scene: &Scene, subject: &Subject, width: usize) -> Vec<Row> {
     let mut visits = std::iter::successors(subject.task(state), |task| state.tasks[*task].previous_sibling).take(100);
     let route = visits.find(|task| {
         Some(Subject::Step(state.tasks[*task].step.clone().unwrap_or_default())).as_ref() == Some(subject)
-            && state.tasks[*task].route.is_some()
+            && state.tasks[*task].route().is_some()
     });
     let sections = [
         ("Last route", route.and_then(|task| transcript::route(state, task))),

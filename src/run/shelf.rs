@@ -1,0 +1,107 @@
+//! How texts lie in memory. Most are a few bytes and a few references, so those of many texts share an allocation.
+
+use std::sync::Arc;
+
+use super::{Id, TextId};
+
+const TEXTS_IN_A_PAGE: usize = 64;
+/// A literal of this length keeps its own allocation, which a reply or a value may share.
+const LONG: usize = 64;
+
+/// A stretch of a text: where it ends, and where its bytes start in another text or, for the text's own id, in its literal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stretch {
+    pub end: u32,
+    pub text: TextId,
+    pub start: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shelved<'s> {
+    /// Its literal pieces, end to end.
+    pub literal: &'s str,
+    long: Option<&'s Arc<str>>,
+    /// None, when the literal is the whole text.
+    pub stretches: &'s [Stretch],
+}
+
+impl Shelved<'_> {
+    pub fn shared_literal(&self) -> Arc<str> {
+        self.long.cloned().unwrap_or_else(|| self.literal.into())
+    }
+
+    pub fn length(&self) -> usize {
+        self.stretches.last().map_or(self.literal.len(), |last| last.end as usize)
+    }
+
+    /// The place of the stretch that holds a byte.
+    pub fn place_of(&self, offset: usize) -> usize {
+        self.stretches.partition_point(|stretch| stretch.end as usize <= offset)
+    }
+
+    /// Where the stretch at a place begins.
+    pub fn beginning(&self, place: usize) -> usize {
+        place.checked_sub(1).map_or(0, |before| self.stretches[before].end as usize)
+    }
+}
+
+/// How much of each of a page's lists its texts take, up to and with one of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Ends {
+    short: u16,
+    long: u16,
+    stretches: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Page {
+    ends: Vec<Ends>,
+    short: String,
+    long: Vec<Arc<str>>,
+    stretches: Vec<Stretch>,
+}
+
+/// A copy shares its pages.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Shelf {
+    pages: imbl::Vector<Arc<Page>>,
+    length: usize,
+}
+
+impl Shelf {
+    pub fn next_id(&self) -> TextId {
+        self.length.into()
+    }
+
+    pub fn push(&mut self, literal: &Arc<str>, stretches: &[Stretch]) -> TextId {
+        if self.length.is_multiple_of(TEXTS_IN_A_PAGE) {
+            self.pages.push_back(Arc::default());
+        }
+        let page = Arc::make_mut(&mut self.pages[self.length / TEXTS_IN_A_PAGE]);
+        if literal.len() < LONG {
+            page.short.push_str(literal)
+        } else {
+            page.long.push(literal.clone())
+        }
+        page.stretches.extend(stretches);
+        let (short, long) = (page.short.len() as u16, page.long.len() as u16);
+        page.ends.push(Ends { short, long, stretches: page.stretches.len() as u32 });
+        if page.ends.len() == TEXTS_IN_A_PAGE {
+            // A copy has no spare room.
+            *page = page.clone();
+        }
+        self.length += 1;
+        (self.length - 1).into()
+    }
+
+    pub fn get(&self, id: TextId) -> Shelved<'_> {
+        let (page, place) = (&self.pages[id.index() / TEXTS_IN_A_PAGE], id.index() % TEXTS_IN_A_PAGE);
+        let (from, to) = (place.checked_sub(1).map_or(Ends::default(), |before| page.ends[before]), page.ends[place]);
+        let long = page.long[from.long.into()..to.long.into()].first();
+        Shelved {
+            literal: long.map_or(&page.short[from.short.into()..to.short.into()], Arc::as_ref),
+            long,
+            stretches: &page.stretches[from.stretches as usize..to.stretches as usize],
+        }
+    }
+}
