@@ -127,9 +127,11 @@ fn results(state: &State, call: CallId) -> Vec<ToolResult> {
     let result = |(index, asked): (usize, &crate::run::ToolCall)| {
         let answer = call.answers.get(index).map(|task| &state.tasks[*task]);
         let (text, failed) = match answer.map(|task| (task.end(), &task.value)) {
-            Some((Some(End::Skipped(why)), _)) => (format!("This was given up: {why}"), true),
-            Some((Some(end), Some(value))) => (value::printed(value).into_owned(), *end != End::Done),
-            _ => ("This call was cancelled before it gave a result.".to_owned(), true),
+            Some((Some(End::Skipped(why)), _)) => (format!("This was given up: {why}").into(), true),
+            Some((Some(end), Some(value))) => {
+                (value.to_str().unwrap_or_else(|| value::printed(value).into()), *end != End::Done)
+            }
+            _ => ("This call was cancelled before it gave a result.".into(), true),
         };
         ToolResult { id: asked.id.clone(), text, failed }
     };
@@ -158,7 +160,8 @@ fn converse(
                 let call = &state.calls[id];
                 let Some(reply) = call.reply.clone() else { continue };
                 let has_tools = !reply.tools().is_empty();
-                let same_provider = provider_name(&call.model) == provider_name(&request.model);
+                let same_provider =
+                    call.model == request.model || provider_name(&call.model) == provider_name(&request.model);
                 request.turns.push(Turn::Assistant {
                     reply,
                     same_provider,

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
-use super::{faults, object, some};
+use super::faults;
+use super::part::{Part, json, kind, object, peek, some};
 use crate::config::Usage;
-use crate::run::{Fault, KeptReply, Request, Stop, ToolCall, Turn};
+use crate::run::{Fault, JsonText, KeptReply, Request, Stop, ToolCall, ToolResult, Turn};
 
 /// Models from the fifth generation on think by default, and show nothing of it unless asked.
 fn thinks_unseen(model: &str) -> bool {
@@ -17,49 +19,62 @@ fn thinks_unseen(model: &str) -> bool {
 }
 
 /// Another provider's ids may hold characters that this one refuses.
-fn legal_id(id: &str) -> String {
-    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+fn legal_id(id: &str) -> Part<'_> {
+    let is_refused = |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c);
+    if id.contains(is_refused) { id.replace(is_refused, "_").into() } else { id.into() }
 }
 
-fn text_block(text: &str) -> Json {
+fn text_block(text: &str) -> Part<'_> {
     object([("type", "text".into()), ("text", text.into())])
 }
 
-fn assistant(reply: &KeptReply, same_provider: bool, bound: bool) -> Vec<Json> {
-    let call = |call: &ToolCall| json!({ "type": "tool_use", "id": legal_id(&call.id), "name": call.name, "input": input_object(call) });
-    let mut calls = reply.tools().iter().map(call);
-    let native = reply.native().filter(|_| same_provider).and_then(|native| serde_json::from_str(native.text()).ok());
-    let keep = |block: Json| match text_of(&block["type"]) {
-        "thinking" | "redacted_thinking" if !bound => None,
-        "text" if text_of(&block["text"]).trim().is_empty() => None,
-        "tool_use" => calls.next(),
-        _ => Some(block),
+fn assistant<'a>(reply: &'a KeptReply, same_provider: bool, bound: bool) -> Vec<Part<'a>> {
+    #[derive(Default, Deserialize)]
+    struct Text<'a> {
+        #[serde(borrow)]
+        text: Cow<'a, str>,
+    }
+    let call = |call: &'a ToolCall| {
+        object([
+            ("type", "tool_use".into()),
+            ("id", legal_id(&call.id)),
+            ("name", call.name.as_str().into()),
+            ("input", Part::Raw(input_object(call))),
+        ])
     };
-    let mut blocks: Vec<Json> =
-        native.unwrap_or_else(|| vec![text_block(reply.text())]).into_iter().filter_map(keep).collect();
+    let mut calls = reply.tools().iter().map(call);
+    let native: Option<Vec<&RawValue>> = reply.native().filter(|_| same_provider).and_then(|native| peek(native.raw()));
+    let keep = |block| match kind(block) {
+        "thinking" | "redacted_thinking" if !bound => None,
+        "text" if peek::<Text>(block).text.trim().is_empty() => None,
+        "tool_use" => calls.next(),
+        _ => Some(Part::Raw(block)),
+    };
+    let mut blocks: Vec<Part> = match native {
+        Some(blocks) => blocks.into_iter().filter_map(keep).collect(),
+        None => Vec::from_iter((!reply.text().trim().is_empty()).then(|| text_block(reply.text()))),
+    };
     blocks.extend(calls);
     blocks
 }
 
-pub(super) fn encode(request: &Request, model: &str) -> Json {
-    let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
+fn result_block(result: &ToolResult) -> Part<'_> {
+    let content = if result.text.trim().is_empty() { "(no output)" } else { &result.text };
+    object([
+        ("type", "tool_result".into()),
+        ("tool_use_id", legal_id(&result.id)),
+        ("content", content.into()),
+        ("is_error", json(result.failed.then_some(true))),
+    ])
+}
+
+pub(super) fn encode<'a>(request: &'a Request, model: &'a str) -> Part<'a> {
+    let mut messages: Vec<(&str, Vec<Part>)> = Vec::new();
     for turn in &request.turns {
         let (role, mut blocks) = match turn {
             Turn::User(text) => ("user", vec![text_block(text)]),
             Turn::Assistant { reply, same_provider, bound } => ("assistant", assistant(reply, *same_provider, *bound)),
-            Turn::Results(results) => {
-                let block = |result: &crate::run::ToolResult| {
-                    let content = if result.text.trim().is_empty() { "(no output)" } else { &result.text };
-                    let id = ("tool_use_id", legal_id(&result.id).into());
-                    object([
-                        ("type", "tool_result".into()),
-                        id,
-                        ("content", content.into()),
-                        ("is_error", result.failed.then_some(true).into()),
-                    ])
-                };
-                ("user", results.iter().map(block).collect())
-            }
+            Turn::Results(results) => ("user", results.iter().map(result_block).collect()),
         };
         match messages.last_mut() {
             Some((last, content)) if *last == role => content.append(&mut blocks),
@@ -67,36 +82,41 @@ pub(super) fn encode(request: &Request, model: &str) -> Json {
             _ => messages.push((role, blocks)),
         }
     }
-    let cached = || json!({ "type": "ephemeral" });
+    let message = |(role, content): (&'a str, _)| object([("role", role.into()), ("content", Part::List(content))]);
+    let cached = || object([("type", "ephemeral".into())]);
     let system = match request.system.as_str() {
-        text if text.trim().is_empty() => Json::Null,
-        text if request.shares_system => json!([{ "type": "text", "text": text, "cache_control": cached() }]),
+        text if text.trim().is_empty() => Part::Nothing,
+        text if request.shares_system => {
+            some([object([("type", "text".into()), ("text", text.into()), ("cache_control", cached())])])
+        }
         text => text.into(),
     };
-    let own = request
-        .tools
-        .iter()
-        .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.input }));
-    let search = (request.searches > 0)
-        .then(|| json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": request.searches }));
+    let own = request.tools.iter().map(|tool| {
+        object([
+            ("name", tool.name.as_str().into()),
+            ("description", tool.description.as_str().into()),
+            ("input_schema", Part::Tree(&tool.input)),
+        ])
+    });
+    let search = (request.searches > 0).then(|| {
+        object([
+            ("type", "web_search_20250305".into()),
+            ("name", "web_search".into()),
+            ("max_uses", json(request.searches)),
+        ])
+    });
     let thinks = thinks_unseen(model) && request.temperature.is_none();
     object([
         ("model", model.into()),
-        ("max_tokens", request.max_tokens.into()),
-        ("stream", true.into()),
-        ("temperature", request.temperature.into()),
-        ("thinking", thinks.then(|| json!({ "type": "adaptive", "display": "summarized" })).into()),
-        ("output_config", request.effort.as_ref().map(|effort| json!({ "effort": effort })).into()),
+        ("max_tokens", json(request.max_tokens)),
+        ("stream", json(true)),
+        ("temperature", json(request.temperature)),
+        ("thinking", thinks.then(|| object([("type", "adaptive".into()), ("display", "summarized".into())])).into()),
+        ("output_config", request.effort.as_deref().map(|effort| object([("effort", effort.into())])).into()),
         ("cache_control", request.continues.then(cached).into()),
-        ("tools", some(own.chain(search).collect())),
+        ("tools", some(own.chain(search))),
         ("system", system),
-        (
-            "messages",
-            messages
-                .into_iter()
-                .map(|(role, content)| object([("role", role.into()), ("content", content.into())]))
-                .collect(),
-        ),
+        ("messages", Part::List(messages.into_iter().map(message).collect())),
     ])
 }
 
@@ -248,7 +268,7 @@ impl Reading for Reader {
         Ok(())
     }
 
-    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<Json>) {
+    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<JsonText>) {
         let complete = |Block { start, streamed, .. }: Block| {
             let mut block = Json::Object(start);
             match text_of(&block["type"]).to_owned().as_str() {
@@ -265,6 +285,6 @@ impl Reading for Reader {
         };
         let tools = blocks.iter().filter(|block| block["type"] == "tool_use").map(call).collect();
         let says_more = blocks.iter().any(|block| block["type"] != "text" && block["type"] != "tool_use");
-        (tools, (says_more || (keeps_native && blocks.len() > 1)).then(|| blocks.into()))
+        (tools, (says_more || (keeps_native && blocks.len() > 1)).then(|| JsonText::of(&blocks)))
     }
 }

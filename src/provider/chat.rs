@@ -4,77 +4,97 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
-use super::{faults, object, some};
+use super::faults;
+use super::part::{Part, json, object, peek, some};
 use crate::config::{Provider, Usage};
 use crate::run::{Fault, FaultKind, JsonText, KeptReply, Request, Stop, ToolCall, Turn};
 
-fn message(role: &str, content: &str) -> Json {
-    object([("role", role.into()), ("content", content.into())])
+/// What a reply keeps of the provider's own form.
+#[derive(Default, Deserialize)]
+struct Native<'a> {
+    #[serde(default)]
+    reasoning_content: bool,
+    #[serde(borrow)]
+    reasoning_details: Option<&'a RawValue>,
 }
 
-fn assistant(reply: &KeptReply, same_provider: bool, bound: bool, provider: &Provider) -> Json {
-    let native = reply.native().filter(|_| same_provider).map(JsonText::parse).unwrap_or_default();
-    let call = |call: &ToolCall| {
-        let function = json!({ "name": call.name, "arguments": input_object(call).to_string() });
-        let extra = ("extra_content", call.extra.as_ref().filter(|_| same_provider).map(JsonText::parse).into());
-        object([("id", call.id.as_str().into()), ("type", "function".into()), ("function", function), extra])
+fn message<'a>(role: &'a str, content: Part<'a>) -> Part<'a> {
+    object([("role", role.into()), ("content", content)])
+}
+
+fn assistant<'a>(reply: &'a KeptReply, same_provider: bool, bound: bool, provider: &Provider) -> Part<'a> {
+    let native: Native = reply.native().filter(|_| same_provider).map(|native| peek(native.raw())).unwrap_or_default();
+    let call = |call: &'a ToolCall| {
+        let function = object([("name", call.name.as_str().into()), ("arguments", input_object(call).get().into())]);
+        let extra = call.extra.as_ref().filter(|_| same_provider).map(|extra| Part::Raw(extra.raw()));
+        object([
+            ("id", call.id.as_str().into()),
+            ("type", "function".into()),
+            ("function", function),
+            ("extra_content", extra.into()),
+        ])
     };
     // These two refuse a history without the field, whoever wrote it. Their reasoning is not signed, so no edit unbinds it.
     let demands_reasoning = ["deepseek", "kimi"].contains(&provider.name.as_str()).then_some("");
-    let reasoning = (native["reasoning_content"] == true).then_some(reply.thinking()).or(demands_reasoning);
+    let reasoning = native.reasoning_content.then_some(reply.thinking()).or(demands_reasoning);
     object([
         ("role", "assistant".into()),
         ("content", (**reply.text()).into()),
         ("reasoning_content", reasoning.into()),
-        ("reasoning_details", bound.then(|| native["reasoning_details"].clone()).into()),
-        ("tool_calls", some(reply.tools().iter().map(call).collect())),
+        ("reasoning_details", native.reasoning_details.filter(|_| bound).map(Part::Raw).into()),
+        ("tool_calls", some(reply.tools().iter().map(call))),
     ])
 }
 
-pub(super) fn encode(request: &Request, model: &str, provider: &Provider) -> Json {
-    let mut messages = Vec::from_iter((!request.system.trim().is_empty()).then(|| message("system", &request.system)));
+pub(super) fn encode<'a>(request: &'a Request, model: &'a str, provider: &'a Provider) -> Part<'a> {
+    let system = Some(request.system.as_str()).filter(|system| !system.trim().is_empty());
+    let mut messages = Vec::from_iter(system.map(|system| message("system", system.into())));
+    // Many chat templates refuse two user messages in a row, so those are joined.
+    let mut said: Option<Cow<str>> = None;
+    let user = |text| message("user", Part::Text(text));
     for turn in &request.turns {
-        match (turn, messages.last_mut()) {
-            // Many chat templates refuse two user messages in a row.
-            (Turn::User(text), Some(last)) if last["role"] == "user" => {
-                last["content"] = format!("{}\n\n{text}", text_of(&last["content"])).into()
+        match turn {
+            Turn::User(text) => {
+                said = Some(said.map_or((**text).into(), |before| format!("{before}\n\n{text}").into()))
             }
-            (Turn::User(text), _) => messages.push(message("user", text)),
-            (Turn::Assistant { reply, .. }, _) if reply.text().trim().is_empty() && reply.tools().is_empty() => {}
-            (Turn::Assistant { reply, same_provider, bound }, _) => {
+            Turn::Assistant { reply, .. } if reply.text().trim().is_empty() && reply.tools().is_empty() => {}
+            Turn::Assistant { reply, same_provider, bound } => {
+                messages.extend(said.take().map(user));
                 messages.push(assistant(reply, *same_provider, *bound, provider))
             }
-            (Turn::Results(results), _) => messages.extend(results.iter().map(|result| {
-                let content = format!("{}{}", if result.failed { "Error: " } else { "" }, result.text);
-                object([
-                    ("role", "tool".into()),
-                    ("tool_call_id", result.id.as_str().into()),
-                    ("content", content.into()),
-                ])
+            Turn::Results(results) => messages.extend(results.iter().map(|result| {
+                let (id, content) = (result.id.as_str().into(), Part::Text(result.marked_text()));
+                object([("role", "tool".into()), ("tool_call_id", id), ("content", content)])
             })),
         }
     }
-    let tool = |tool: &crate::run::ToolSpec| json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.input } });
+    messages.extend(said.map(user));
+    let tool = |tool: &'a crate::run::ToolSpec| {
+        let function = object([
+            ("name", tool.name.as_str().into()),
+            ("description", tool.description.as_str().into()),
+            ("parameters", Part::Tree(&tool.input)),
+        ]);
+        object([("type", "function".into()), ("function", function)])
+    };
     // A grammar for the reply would leave the model no way to call a tool.
     let schema = request.schema.as_ref().filter(|_| provider.json_schema && request.tools.is_empty());
+    let format =
+        schema.map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "reply", "schema": schema } }));
     object([
         ("model", model.into()),
-        ("stream", true.into()),
-        ("stream_options", json!({ "include_usage": true })),
-        (&provider.max_tokens_field, request.max_tokens.into()),
-        ("temperature", request.temperature.into()),
+        ("stream", json(true)),
+        ("stream_options", object([("include_usage", json(true))])),
+        (&provider.max_tokens_field, json(request.max_tokens)),
+        ("temperature", json(request.temperature)),
         ("reasoning_effort", request.effort.as_deref().into()),
-        (
-            "response_format",
-            schema
-                .map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "reply", "schema": schema } }))
-                .into(),
-        ),
-        ("tools", some(request.tools.iter().map(tool).collect())),
-        ("messages", messages.into()),
+        ("response_format", json(format)),
+        ("tools", some(request.tools.iter().map(tool))),
+        ("messages", Part::List(messages)),
     ])
 }
 
@@ -312,25 +332,22 @@ impl Reading for Reader {
         Ok(())
     }
 
-    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<Json>) {
-        let as_written =
-            some(self.calls.iter().filter(|_| keeps_native).map(|open| open.arguments.as_str().into()).collect());
+    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<JsonText>) {
+        let as_written = self.calls.iter().filter(|_| keeps_native).map(|open| open.arguments.as_str().into());
+        let has_native =
+            self.has_reasoning_content || !self.details.is_empty() || (keeps_native && !self.calls.is_empty());
+        let native = has_native.then(|| {
+            JsonText::of(&object([
+                ("reasoning_content", json(self.has_reasoning_content)),
+                ("reasoning_details", some(self.details.drain(..).map(json))),
+                ("arguments", some(as_written)),
+            ]))
+        });
         let mut tools: Vec<ToolCall> =
             self.calls.drain(..).map(|open| ToolCall { input: arguments(&open.arguments), ..open.call }).collect();
         if let Some(first) = tools.first_mut().filter(|first| first.extra.is_none()) {
             first.extra = self.signature.take().map(JsonText::from);
         }
-        let has_native = self.has_reasoning_content || !self.details.is_empty() || !as_written.is_null();
-        let details = some(self.details.drain(..).map(Json::Object).collect());
-        (
-            tools,
-            has_native.then(|| {
-                object([
-                    ("reasoning_content", self.has_reasoning_content.into()),
-                    ("reasoning_details", details),
-                    ("arguments", as_written),
-                ])
-            }),
-        )
+        (tools, native)
     }
 }

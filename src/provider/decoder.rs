@@ -1,5 +1,8 @@
 //! What the three decoders share: a reply as it builds up, and the way that it ends.
 
+use std::sync::LazyLock;
+
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::{anthropic, chat, responses};
@@ -28,7 +31,7 @@ pub(super) trait Reading: Send {
     /// Takes a reply that was not streamed.
     fn whole(&mut self, body: Json, partial: &mut Partial) -> Result<(), Fault>;
     /// The tool calls, and the provider's own form of the reply.
-    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<Json>);
+    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<JsonText>);
 }
 
 pub(super) fn unreadable(what: impl std::fmt::Display) -> Fault {
@@ -56,8 +59,9 @@ pub(super) fn arguments(text: &str) -> JsonText {
 }
 
 /// The input of a call as it goes back in the history, where it must be an object.
-pub(super) fn input_object(call: &ToolCall) -> Json {
-    if call.input.is_object() { call.input.parse() } else { json!({}) }
+pub(super) fn input_object(call: &ToolCall) -> &RawValue {
+    static EMPTY: LazyLock<JsonText> = LazyLock::new(|| json!({}).into());
+    if call.input.is_object() { call.input.raw() } else { EMPTY.raw() }
 }
 
 pub struct Decoder {
@@ -126,7 +130,7 @@ impl Decoder {
                 secrets.blank(why);
             }
             let (text, thinking) = (secrets.blanked(&delta.text).into(), secrets.blanked(&delta.thinking).into());
-            Reply { text, thinking, tools: tools.into(), native: native.map(JsonText::from), stop }
+            Reply { text, thinking, tools: tools.into(), native, stop }
         });
         let result = result.map_err(|fault| Fault { message: secrets.blanked(&fault.message).into(), ..fault });
         // Counts that came before the model stopped leave out most of its output.

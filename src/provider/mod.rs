@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod decoder;
 mod faults;
+mod part;
 mod responses;
 pub mod scripted;
 mod stream;
@@ -26,16 +27,6 @@ pub fn encode(request: &Request, provider: &Provider) -> String {
         Protocol::Responses => responses::encode(request, model),
     };
     serde_json::to_string(&body).unwrap_or_default()
-}
-
-/// A JSON object of the fields that are not null. It moves its values, where `json!` would copy them.
-fn object<'k>(fields: impl IntoIterator<Item = (&'k str, serde_json::Value)>) -> serde_json::Value {
-    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
-}
-
-/// A list, or null for an empty one.
-fn some(items: Vec<serde_json::Value>) -> serde_json::Value {
-    (!items.is_empty()).then_some(items).into()
 }
 
 #[cfg(test)]

@@ -3,62 +3,91 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
-use super::{faults, object, some};
+use super::faults;
+use super::part::{Part, json, kind, object, peek, some};
 use crate::config::Usage;
-use crate::run::{Fault, KeptReply, Request, Stop, ToolCall, Turn};
+use crate::run::{Fault, JsonText, KeptReply, Request, Stop, ToolCall, Turn};
 
-fn message(role: &str, content: &str) -> Json {
+fn message<'a>(role: &'a str, content: &'a str) -> Part<'a> {
     object([("role", role.into()), ("content", content.into())])
 }
 
 /// A reply as input items: the provider's own where its reasoning may go back, and otherwise plain ones.
-fn assistant(reply: &KeptReply, as_it_came: bool) -> Vec<Json> {
-    let call = |call: &ToolCall| json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": input_object(call).to_string() });
-    let Some(Json::Array(mut items)) = reply.native().filter(|_| as_it_came).map(|native| native.field("output"))
+fn assistant<'a>(reply: &'a KeptReply, as_it_came: bool) -> Vec<Part<'a>> {
+    #[derive(Default, Deserialize)]
+    struct Native<'a> {
+        #[serde(borrow)]
+        output: Option<Vec<&'a RawValue>>,
+    }
+    let call = |call: &'a ToolCall| {
+        object([
+            ("type", "function_call".into()),
+            ("call_id", call.id.as_str().into()),
+            ("name", call.name.as_str().into()),
+            ("arguments", input_object(call).get().into()),
+        ])
+    };
+    let Some(mut items) = reply.native().filter(|_| as_it_came).and_then(|native| peek::<Native>(native.raw()).output)
     else {
         let said = (!reply.text().trim().is_empty()).then(|| message("assistant", reply.text()));
         return said.into_iter().chain(reply.tools().iter().map(call)).collect();
     };
-    for (item, call) in items.iter_mut().filter(|item| item["type"] == "function_call").zip(reply.tools()) {
-        item["call_id"] = call.id.as_str().into();
-    }
     // Reasoning with nothing after it is refused.
-    while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
-    items
+    while items.pop_if(|item| kind(item) == "reasoning").is_some() {}
+    let mut calls = reply.tools().iter();
+    let with_our_id = |item| match (kind(item) == "function_call").then(|| calls.next()).flatten() {
+        Some(call) => {
+            let mut item: serde_json::Map<String, Json> = peek(item);
+            item.insert("call_id".to_owned(), call.id.as_str().into());
+            json(item)
+        }
+        None => Part::Raw(item),
+    };
+    items.into_iter().map(with_our_id).collect()
 }
 
-pub(super) fn encode(request: &Request, model: &str) -> Json {
-    let items = |turn: &Turn| match turn {
+pub(super) fn encode<'a>(request: &'a Request, model: &'a str) -> Part<'a> {
+    let items = |turn: &'a Turn| match turn {
         Turn::User(text) => vec![message("user", text)],
         Turn::Assistant { reply, same_provider, bound } => assistant(reply, *same_provider && *bound),
         Turn::Results(results) => Vec::from_iter(results.iter().map(|result| {
-            let output = format!("{}{}", if result.failed { "Error: " } else { "" }, result.text);
-            object([
-                ("type", "function_call_output".into()),
-                ("call_id", result.id.as_str().into()),
-                ("output", output.into()),
-            ])
+            let (id, output) = (result.id.as_str().into(), Part::Text(result.marked_text()));
+            object([("type", "function_call_output".into()), ("call_id", id), ("output", output)])
         })),
     };
-    let function = |tool: &crate::run::ToolSpec| json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.input, "strict": false });
+    let function = |tool: &'a crate::run::ToolSpec| {
+        object([
+            ("type", "function".into()),
+            ("name", tool.name.as_str().into()),
+            ("description", tool.description.as_str().into()),
+            ("parameters", Part::Tree(&tool.input)),
+            ("strict", json(false)),
+        ])
+    };
     let searches = (request.searches > 0).then_some(request.searches);
+    let search = searches.map(|_| object([("type", "web_search".into())]));
     object([
         ("model", model.into()),
-        ("stream", true.into()),
-        ("store", false.into()),
-        ("max_output_tokens", request.max_tokens.into()),
-        ("temperature", request.temperature.into()),
-        ("reasoning", request.effort.as_ref().map(|effort| json!({ "effort": effort, "summary": "auto" })).into()),
-        ("max_tool_calls", searches.into()),
+        ("stream", json(true)),
+        ("store", json(false)),
+        ("max_output_tokens", json(request.max_tokens)),
+        ("temperature", json(request.temperature)),
         (
-            "tools",
-            some(request.tools.iter().map(function).chain(searches.map(|_| json!({ "type": "web_search" }))).collect()),
+            "reasoning",
+            request
+                .effort
+                .as_deref()
+                .map(|effort| object([("effort", effort.into()), ("summary", "auto".into())]))
+                .into(),
         ),
+        ("max_tool_calls", json(searches)),
+        ("tools", some(request.tools.iter().map(function).chain(search))),
         ("instructions", Some(request.system.as_str()).filter(|system| !system.trim().is_empty()).into()),
-        ("input", request.turns.iter().flat_map(items).collect()),
+        ("input", Part::List(request.turns.iter().flat_map(items).collect())),
     ])
 }
 
@@ -67,7 +96,7 @@ struct StreamEvent<'a> {
     #[serde(rename = "type", borrow, default)]
     kind: Cow<'a, str>,
     #[serde(borrow)]
-    delta: Option<&'a serde_json::value::RawValue>,
+    delta: Option<&'a RawValue>,
     item: Option<Box<Json>>,
     response: Option<Box<Json>>,
     error: Option<serde::de::IgnoredAny>,
@@ -159,7 +188,7 @@ impl Reading for Reader {
         Ok(())
     }
 
-    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<Json>) {
+    fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<JsonText>) {
         let call = |item: &Json| {
             let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
             ToolCall { id, name, input: arguments(text_of(&item["arguments"])), ..ToolCall::default() }
@@ -168,6 +197,11 @@ impl Reading for Reader {
         let says_more =
             |item: &Json| !["message", "function_call"].contains(&text_of(&item["type"])) || !item["phase"].is_null();
         let keep = keeps_native || self.items.iter().any(says_more);
-        (tools, keep.then(|| object([("id", self.id.take()), ("output", std::mem::take(&mut self.items).into())])))
+        (
+            tools,
+            keep.then(|| {
+                JsonText::of(&object([("id", json(self.id.take())), ("output", json(std::mem::take(&mut self.items)))]))
+            }),
+        )
     }
 }

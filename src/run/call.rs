@@ -19,8 +19,15 @@ pub struct ToolSpec {
 #[derive(Clone, Debug)]
 pub struct ToolResult {
     pub id: String,
-    pub text: String,
+    pub text: Arc<str>,
     pub failed: bool,
+}
+
+impl ToolResult {
+    /// For the protocols that have no other way to say that it failed.
+    pub fn marked_text(&self) -> std::borrow::Cow<'_, str> {
+        if self.failed { format!("Error: {}", self.text).into() } else { (*self.text).into() }
+    }
 }
 
 #[derive(Clone, Debug)]

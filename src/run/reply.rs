@@ -16,6 +16,14 @@ use super::is_default;
 pub struct JsonText(Box<RawValue>);
 
 impl JsonText {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::value::to_raw_value(value).unwrap_or_default())
+    }
+
+    pub fn raw(&self) -> &RawValue {
+        &self.0
+    }
+
     pub fn text(&self) -> &str {
         self.0.get()
     }
@@ -63,7 +71,7 @@ impl JsonText {
 
 impl From<Json> for JsonText {
     fn from(json: Json) -> Self {
-        Self(serde_json::value::to_raw_value(&json).unwrap_or_default())
+        Self::of(&json)
     }
 }
 

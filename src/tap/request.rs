@@ -42,7 +42,7 @@ fn conversation_key(protocol: Protocol) -> &'static str {
 
 fn results_in(message: &Json) -> Vec<ToolResult> {
     let result = |id: &Json, content: &Json, failed: bool| {
-        Some(ToolResult { id: id.as_str()?.to_owned(), text: text_in(content), failed })
+        Some(ToolResult { id: id.as_str()?.to_owned(), text: text_in(content).into(), failed })
     };
     let in_blocks = list(&message["content"])
         .iter()
@@ -96,7 +96,7 @@ pub(super) fn inspect(protocol: Protocol, body: &str) -> Option<Inspected> {
         streams: body["stream"] == true,
         system: systems.map(text_in).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
         tools: list(&body["tools"]).iter().filter_map(tool_name).collect(),
-        texts: said.chain(results.iter().map(|result| result.text.clone())).collect(),
+        texts: said.chain(results.iter().map(|result| result.text.to_string())).collect(),
         prompt: messages()
             .last()
             .filter(|last| last["role"] == "user")
@@ -117,7 +117,10 @@ pub(super) fn inspect(protocol: Protocol, body: &str) -> Option<Inspected> {
 /// A request's system prompt, and its last message.
 pub fn editable(protocol: Protocol, body: &str) -> Option<(String, String)> {
     inspect(protocol, body).map(|request| {
-        (request.system, request.prompt.or(request.results.last().map(|last| last.text.clone())).unwrap_or_default())
+        (
+            request.system,
+            request.prompt.or(request.results.last().map(|last| last.text.to_string())).unwrap_or_default(),
+        )
     })
 }
 
