@@ -1,19 +1,24 @@
 //! Reading a recording of 100,000 calls, and listing 1,000 recordings.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use swarm_tui::recording::{Recording, Timeline};
 
 use crate::lab::{Lab, median, steps};
 use crate::{mock, screen};
 
+fn slowest_seek(lab: &Lab) -> Duration {
+    let timeline = Timeline::whole(Recording::open(&lab.path("run")).unwrap()).unwrap();
+    let seek = |_| {
+        let began = Instant::now();
+        std::hint::black_box(timeline.at_event(fastrand::u32(..timeline.head.now.event)));
+        began.elapsed()
+    };
+    (0..300).map(seek).max().unwrap()
+}
+
 pub fn recording(workload: &str) {
-    // One request could not hold all of the fan-out's replies, so its last step goes.
-    let (deltas, steps) = match workload {
-   "chain" => (20, steps(workload, 100_000)),
-   _ => (200, "[{ id: parts, each: range(100000) | list, agent: worker, prompt: 'item {{ item }}' }, { id: count, value: parts | length }]".to_owned()),
- };
-    let lab = Lab::new(&mock::url(deltas, 0, "english"), "chat", 64, &steps);
+    let lab = Lab::new(&mock::url(20, 0, "varied"), "chat", 64, &steps(workload, 100_000));
     println!("{workload}: recorded in {}, {:.0} MB", lab.cli("run swarm.yaml --record run"), lab.megabytes("run"));
     let middle = if workload == "chain" { "turn#50000" } else { "parts[50000]" };
     let fork = format!("fork run --at {middle} -x pause");
@@ -37,14 +42,48 @@ pub fn recording(workload: &str) {
     terminal.types("/99999\r");
     let found = terminal.until("match 1");
     println!("  replay: first frame {first:.0} ms, whole {whole:.0} ms, search {found:.0} ms  {}", terminal.quit());
-    let timeline = Timeline::whole(Recording::open(&lab.path("run")).unwrap()).unwrap();
-    let seek = |_| {
-        let began = Instant::now();
-        std::hint::black_box(timeline.at_event(fastrand::u32(..timeline.head.now.event)));
-        began.elapsed()
-    };
-    println!("  the slowest of 300 seeks {:.1?}", (0..300).map(seek).max().unwrap());
+    println!("  the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
     screen::each_view(&mut screen::replay(&lab), "  ");
+}
+
+/// Runs of 100,000 calls in other shapes. A reply of one word leaves the file at its smallest beside the state.
+pub fn shapes() {
+    let ask = |id: &str, agent: &str| format!("{{ id: {id}, agent: {agent}, prompt: '{id} {{{{ item }}}}' }}");
+    let (a, b) = (ask("a", "writer"), ask("b", "worker"));
+    let each = |count: usize, rest: &str| {
+        format!("[{{ id: all, each: range({count}) | list, {rest} }}, {{ id: count, value: all | length }}]")
+    };
+    let item = |agent: &str| format!("agent: {agent}, prompt: 'item {{{{ item }}}}'");
+    for (name, deltas, words, protocol, steps) in [
+        ("chain, one word", 1, "varied", "chat", steps("chain", 100_000)),
+        ("fan-out, one word", 1, "varied", "chat", steps("fanout", 100_000)),
+        ("fan-out, one repeated text", 20, "english", "chat", steps("fanout", 100_000)),
+        ("fan-out, 400 Chinese characters", 200, "chinese", "anthropic", each(100_000, &item("worker"))),
+        (
+            "fan-out, checked JSON",
+            1,
+            "json",
+            "responses",
+            each(100_000, &(item("worker") + ", output: { passed: boolean, faults: [string] }")),
+        ),
+        ("flows of two steps, one word", 1, "varied", "chat", each(50_000, &format!("steps: [{a}, {b}]"))),
+        ("pairs of branches, one word", 1, "varied", "chat", each(50_000, &format!("parallel: [{a}, {b}]"))),
+        ("tool loops of 500 turns", 5, "tools", "chat", each(200, &item("clerk"))),
+    ] {
+        let lab = Lab::new(&mock::url(deltas, 0, words), protocol, 64, &steps);
+        let (recorded, megabytes) = (lab.cli("run swarm.yaml --record run"), lab.megabytes("run"));
+        let mut terminal = screen::Terminal::open(&lab, "replay run");
+        let first = terminal.until("Agents");
+        terminal.types("\x1b[F");
+        let whole = first + terminal.until("end ·");
+        let memory = terminal.quit().mebibytes;
+        println!("{name:32} recorded in {recorded}, {megabytes:.0} MB");
+        println!(
+            "  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {:.2}x the file; the slowest of 300 seeks {:.1?}",
+            memory * 1.048576 / megabytes,
+            slowest_seek(&lab)
+        );
+    }
 }
 
 pub fn many_runs() {

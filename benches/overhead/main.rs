@@ -10,7 +10,7 @@ mod workloads;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("peers", workloads::peers),
     ("langgraph", workloads::langgraph),
     ("scale", workloads::scale),
@@ -19,6 +19,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("tap", workloads::tap),
     ("large-chain", || large::recording("chain")),
     ("large-fanout", || large::recording("fanout")),
+    ("large-shapes", large::shapes),
     ("runs", large::many_runs),
     ("screen", screen::in_a_terminal),
     ("frames", screen::frames),

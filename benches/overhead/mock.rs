@@ -98,6 +98,7 @@ async fn serve(stream: TcpStream) -> std::io::Result<()> {
         let (opening, delta, closing) = events(path[5], calls_a_tool, deltas);
         let words: Vec<String> = match path[3] {
             "chinese" => ["狐狸", "跑得", "很远", "，挖", "了一", "个洞。"].map(String::from).into(),
+            "json" => vec![r#"{\"passed\":false,\"faults\":[\"no source\"]}"#.to_owned()],
             "varied" => (0..deltas)
                 .map(|_| (0..fastrand::u8(2..7)).map(|_| fastrand::lowercase()).chain([' ']).collect())
                 .collect(),

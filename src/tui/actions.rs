@@ -68,6 +68,10 @@ pub struct Situation {
     pub steering: bool,
     pub tapped: bool,
     pub paused: bool,
+    /// Nothing is at work, and a task waits after an interrupt.
+    pub interrupted: bool,
+    /// Nothing is at work or paused, and a task has failed.
+    pub stuck: bool,
     pub playing: bool,
     pub in_the_past: bool,
     pub needs_a_person: bool,
@@ -97,7 +101,9 @@ const fn quiet(action: Action, keys: &'static str, about: &'static str) -> Bindi
 }
 
 fn toggle(now: &Situation) -> Option<&'static str> {
-    Some(match (now.steering, now.paused, now.playing) {
+    Some(match (now.steering, now.paused || now.interrupted, now.playing) {
+        // It does what the key for attending does, which the footer shows.
+        (true, ..) if now.stuck => return None,
         (true, true, _) => "continue",
         (true, false, _) => "pause",
         (false, _, true) => "stop",

@@ -290,10 +290,14 @@ impl App {
 
     pub(super) fn situation(&self, run: &Watched) -> Situation {
         let state = run.state();
+        let paused = state.control.pause.is_some() || state.count(Standing::Paused) > 0;
+        let is_interrupted = |task: &TaskId| state.tasks[*task].wait() == Some(&Wait::Interrupted);
         Situation {
             steering: run.is_live() && !run.is_in_the_past(),
             tapped: state.is_tapped(),
-            paused: state.control.pause.is_some() || state.count(Standing::Paused) > 0,
+            paused,
+            interrupted: !state.is_active() && state.count(Standing::Held) > 0 && state.open.iter().any(is_interrupted),
+            stuck: !paused && !state.is_active() && state.count(Standing::Failed) > 0,
             playing: run.is_playing(),
             in_the_past: run.is_in_the_past(),
             needs_a_person: state.count(Standing::Held) + state.count(Standing::Failed) > 0,

@@ -7,7 +7,7 @@ use super::views::{Subject, View};
 use super::watched::Watched;
 use super::{App, Notice, Theme};
 use crate::insight::{self, transcript};
-use crate::run::{COMMANDS, Standing, State, TaskId, TaskKind, Trigger, Wait};
+use crate::run::{COMMANDS, State, TaskId, TaskKind, Trigger, Wait};
 use crate::swarm::value;
 use crate::{recording, text};
 
@@ -101,13 +101,9 @@ impl App {
         let (subject, run) = (self.subject(state), &self.runs[self.current]);
         let now = self.situation(run);
         match action {
-            Action::Toggle
-                if now.steering && !now.paused && !state.is_active() && state.count(Standing::Failed) > 0 =>
-            {
-                self.attend(state, subject)?
-            }
+            Action::Toggle if now.steering && now.stuck => self.attend(state, subject)?,
             Action::Toggle if now.steering => {
-                self.command(if now.paused || waits_after_an_interrupt(state) { "continue" } else { "pause" })
+                self.command(if now.paused || now.interrupted { "continue" } else { "pause" })
             }
             Action::Step if now.steering => self.command("step"),
             Action::Continue if now.steering => self.command("continue"),
@@ -395,8 +391,4 @@ impl App {
         self.read(Pager::of_text("The parent, and its fork", &compared));
         Ok(())
     }
-}
-
-fn waits_after_an_interrupt(state: &State) -> bool {
-    !state.is_active() && state.open.iter().any(|task| state.tasks[*task].wait() == Some(&Wait::Interrupted))
 }

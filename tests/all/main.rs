@@ -5,6 +5,7 @@
 mod debugger;
 mod engine;
 mod faults;
+mod memory;
 mod parsers;
 mod project;
 mod properties;

@@ -349,3 +349,27 @@ fn a_search_covers_what_has_not_been_read_yet() {
     app.notice(notices.recv().unwrap());
     assert!(frame(&mut app, 80, 24).contains("match 1 of"));
 }
+
+#[test]
+fn the_footer_says_what_space_does() {
+    let lab = Lab::new();
+    lab.write("swarm.yaml", swarm(&["writer"], "steps: [{ id: halt, fail: broken }]"));
+    let mut terminal = Terminal::open(&lab, "run swarm.yaml");
+    let shown = terminal.shows("a attend").shows("q quit").screen.lock().unwrap().0.screen().contents();
+    assert!(!shown.contains("space"), "{shown}");
+}
+
+#[test]
+fn a_tap_that_saw_no_call_says_so() {
+    Terminal::open(&Lab::new(), "tap -- true").shows("made no model call");
+}
+
+#[test]
+fn the_blackboard_lays_out_only_the_start_of_a_huge_value() {
+    let steps = "steps: [{ id: up, value: range(90000) | list, save: big }, { id: down, value: big | reverse | list, save: big }]";
+    let sim = Sim::run(&swarm(&["writer"], steps), |_| says(""));
+    let mut app = replay(&sim, Looks::default());
+    press(&mut app, KeyCode::Char('5'));
+    let used = allocation_counter::measure(|| assert!(frame(&mut app, 140, 40).contains("too long to compare")));
+    assert!(used.bytes_max < 1 << 20, "{used:?}");
+}

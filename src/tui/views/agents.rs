@@ -225,10 +225,10 @@ impl Agents {
                 buffer,
                 inside,
                 scene,
-                if state.is_tapped() {
-                    "Waiting for the program's first model call."
-                } else {
-                    "This swarm has no agents."
+                match (state.is_tapped(), state.is_finished() || state.stopped) {
+                    (true, false) => "Waiting for the program's first model call.",
+                    (true, true) => "The program made no model call through the tap.",
+                    (false, _) => "This swarm has no agents.",
                 },
             );
             return None;
