@@ -54,6 +54,7 @@ pub fn shapes() {
         format!("[{{ id: all, each: range({count}) | list, {rest} }}, {{ id: count, value: all | length }}]")
     };
     let item = |agent: &str| format!("agent: {agent}, prompt: 'item {{{{ item }}}}'");
+    let mut labs = Vec::new();
     for (name, deltas, words, protocol, steps) in [
         ("chain, one word", 1, "varied", "chat", steps("chain", 100_000)),
         ("fan-out, one word", 1, "varied", "chat", steps("fanout", 100_000)),
@@ -79,10 +80,14 @@ pub fn shapes() {
         let memory = terminal.quit().mebibytes;
         println!("{name:32} recorded in {recorded}, {megabytes:.0} MB");
         println!(
-            "  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {:.2}x the file; the slowest of 300 seeks {:.1?}",
-            memory * 1.048576 / megabytes,
-            slowest_seek(&lab)
+            "  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {:.2}x the file",
+            memory * 1.048576 / megabytes
         );
+        labs.push((name, lab));
+    }
+    // Last, since a child's peak memory counts its parent's.
+    for (name, lab) in labs {
+        println!("{name:32} the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
     }
 }
 

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -12,6 +14,8 @@ use crate::run::{Damage, FORMAT_VERSION, Header, Record, State};
 const CHUNK: usize = 128 << 10;
 /// How many events pass from one thread to the other at a time.
 const BATCH: usize = 512;
+/// With this many bytes still to read, one thread parses while the other folds.
+const WORTH_A_THREAD: u64 = 1 << 20;
 /// The longest line, and the most that the lines of one input may add up to.
 pub(super) const LONGEST_INPUT: usize = 256 << 20;
 
@@ -116,15 +120,18 @@ impl Recording {
     }
 
     pub fn reader(&self, position: Position) -> Reader {
-        Reader { recording: self.clone(), buffer: Vec::new(), start: 0, position }
+        Reader { recording: self.clone(), buffer: Vec::new(), start: 0, position, ahead: None }
     }
 
     /// The state at the end.
     pub fn load(&self) -> Result<State, String> {
         let (mut state, mut reader) = self.begin()?;
-        reader.read_to_end(|record, _| state.apply(record)).map(|()| state)
+        reader.feed(Duration::MAX, |record, _| state.apply(record)).map(|_| state)
     }
 }
+
+/// Events, each with the position after it.
+type Batch = Vec<(Record, Position)>;
 
 pub struct Reader {
     recording: Recording,
@@ -132,6 +139,7 @@ pub struct Reader {
     /// Where `position` is in the buffer.
     start: usize,
     pub(super) position: Position,
+    ahead: Option<Receiver<Batch>>,
 }
 
 impl Reader {
@@ -200,8 +208,8 @@ impl Reader {
         }
     }
 
-    /// Adds the events of the next input, each with the position after it. False if that input is not all there.
-    pub fn input(&mut self, records: &mut Vec<(Record, Position)>) -> Result<bool, String> {
+    /// Adds the events of the next input. False if that input is not all there.
+    pub fn input(&mut self, records: &mut Batch) -> Result<bool, String> {
         let (before, known) = (self.position, records.len());
         while let Some(record) = self.record()? {
             let is_last = !record.more;
@@ -217,35 +225,49 @@ impl Reader {
         Ok(false)
     }
 
-    pub(super) fn blame(&self, after: Position, damage: Damage) -> String {
-        self.complain(after.lines_before, damage)
+    /// Starts a thread that parses what follows. It stops at any fault, which this reader then meets for itself.
+    fn read_ahead(&self) -> Receiver<Batch> {
+        let ((sender, batches), mut reader) = (sync_channel(4), self.recording.reader(self.position));
+        let _ = std::thread::Builder::new().stack_size(8 << 20).spawn(move || {
+            loop {
+                let (mut batch, mut whole) = (Vec::with_capacity(BATCH * 2), 0);
+                while whole < BATCH && reader.input(&mut batch) == Ok(true) {
+                    whole = batch.len();
+                }
+                batch.truncate(whole);
+                if sender.send(batch).is_err() || whole < BATCH {
+                    return;
+                }
+            }
+        });
+        batches
     }
 
-    /// Hands each event of every whole input to `apply`, while another thread reads ahead.
-    pub(super) fn read_to_end(
+    /// Hands each event of every whole input to `apply`, for about `patience`. True if there may be more.
+    pub(super) fn feed(
         &mut self,
+        patience: Duration,
         mut apply: impl FnMut(&Record, Position) -> Result<(), Damage>,
-    ) -> Result<(), String> {
-        let (sender, batches) = std::sync::mpsc::sync_channel(4);
-        let (applied, read) = std::thread::scope(|scope| {
-            let reader = &mut *self;
-            let reading = scope.spawn(move || {
-                loop {
-                    let mut batch = Vec::with_capacity(BATCH * 2);
-                    let mut more = Ok(true);
-                    while more == Ok(true) && batch.len() < BATCH {
-                        more = reader.input(&mut batch);
-                    }
-                    if sender.send(batch).is_err() || more != Ok(true) {
-                        return more.map(drop);
-                    }
-                }
-            });
-            let applied = batches.into_iter().try_for_each(|batch| {
-                batch.iter().try_for_each(|(record, after)| apply(record, *after).map_err(|damage| (*after, damage)))
-            });
-            (applied, reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
-        applied.map_err(|(after, damage)| self.blame(after, damage)).and(read)
+    ) -> Result<bool, String> {
+        let (began, mut batch) = (Instant::now(), Batch::new());
+        if self.ahead.is_none() && self.recording.length() > self.position.offset + WORTH_A_THREAD {
+            self.ahead = Some(self.read_ahead());
+            (self.buffer, self.start) = (Vec::new(), 0);
+        }
+        loop {
+            match self.ahead.as_ref().map(Receiver::recv) {
+                Some(Ok(parsed)) => batch = parsed,
+                Some(Err(_)) => self.ahead = None,
+                None if self.input(&mut batch)? => {}
+                None => return Ok(false),
+            }
+            for (record, after) in batch.drain(..) {
+                apply(&record, after).map_err(|damage| self.complain(after.lines_before, damage))?;
+                self.position = after;
+            }
+            if began.elapsed() >= patience {
+                return Ok(true);
+            }
+        }
     }
 }

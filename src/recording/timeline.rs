@@ -1,12 +1,12 @@
 //! A recording that can be followed as it grows, and looked at from any moment of its past.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Position, Reader, Recording};
-use crate::run::{Damage, Event, Moment, Record, State};
+use crate::run::{Event, Moment, Record, State};
 
-/// A seek replays at most about this many events from a snapshot.
-const BETWEEN_SNAPSHOTS: u32 = 3000;
+/// The most [`effort`] that a seek spends from a snapshot.
+const BETWEEN_SNAPSHOTS: u64 = 8000;
 
 pub struct Timeline {
     pub recording: Recording,
@@ -24,6 +24,11 @@ pub struct Playhead {
     reader: Reader,
     /// Read, and found to lie ahead.
     next: Option<Record>,
+}
+
+/// What it takes to read up to a place: one for each event, and one for as many bytes as take the same time.
+fn effort(state: &State, place: Position) -> u64 {
+    u64::from(state.now.event) + place.offset / 128
 }
 
 fn is_a_stop(event: &Event) -> bool {
@@ -51,9 +56,7 @@ impl Timeline {
     /// Reads all that there is.
     pub fn whole(recording: Recording) -> Result<Self, String> {
         let mut timeline = Self::open(recording)?;
-        let mut reader = timeline.recording.reader(timeline.end());
-        reader.read_to_end(|record, after| timeline.take(record, after))?;
-        Ok(Self { reader, ..timeline })
+        timeline.catch_up(Duration::MAX).map(|_| timeline)
     }
 
     /// Where the last whole input that has been read ends.
@@ -63,27 +66,17 @@ impl Timeline {
 
     /// Reads what is new, for about `patience`. True if there may be more.
     pub fn catch_up(&mut self, patience: Duration) -> Result<bool, String> {
-        let (began, mut input) = (Instant::now(), Vec::new());
-        while self.reader.input(&mut input)? {
-            for (record, after) in input.drain(..) {
-                self.take(&record, after).map_err(|damage| self.reader.blame(after, damage))?;
+        let Self { head, stops, reader, snapshots, .. } = self;
+        reader.feed(patience, |record, after| {
+            head.apply(record)?;
+            stops.extend(is_a_stop(&record.event).then_some(head.now));
+            // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
+            let gap = BETWEEN_SNAPSHOTS.max(u64::from(head.total.in_flight) * 5);
+            if snapshots.last().is_none_or(|(last, then)| effort(head, after) - effort(last, *then) >= gap) {
+                snapshots.push((head.clone(), after));
             }
-            if began.elapsed() >= patience {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn take(&mut self, record: &Record, after: Position) -> Result<(), Damage> {
-        self.head.apply(record)?;
-        self.stops.extend(is_a_stop(&record.event).then_some(self.head.now));
-        // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
-        let gap = BETWEEN_SNAPSHOTS.max(self.head.total.in_flight * 3);
-        if self.snapshots.last().is_none_or(|(last, _)| self.head.now.event - last.now.event >= gap) {
-            self.snapshots.push((self.head.clone(), after));
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// The first moment after an event that stepping stops at.

@@ -10,7 +10,7 @@ use super::{
     Bill, CallId, Change, Delta, End, Fault, Gist, KeptReply, MessageId, MessageKind, Offer, OfferId, Packed, Pause,
     Priority, Reservation, Role, TaskId, TaskKind, Test, ToolSpec, VersionId, Wait,
 };
-use crate::swarm::{Scope, Sources, Value};
+use crate::swarm::{Scope, Sources, Value, compact};
 use crate::text::Name;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -31,6 +31,7 @@ pub struct Header {
     #[serde(flatten)]
     pub paths: Paths,
     pub swarm: Sources,
+    #[serde(deserialize_with = "read_inputs")]
     pub inputs: IndexMap<Name, Value>,
     /// The model that every agent uses in place of its own.
     #[serde(skip_serializing_if = "is_default")]
@@ -43,6 +44,11 @@ pub struct Header {
     /// The id of the run that this one was forked from.
     #[serde(skip_serializing_if = "is_default")]
     pub parent: Option<String>,
+}
+
+fn read_inputs<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<IndexMap<Name, Value>, D::Error> {
+    let inputs = IndexMap::<Name, compact::Compact>::deserialize(deserializer)?;
+    Ok(inputs.into_iter().map(|(name, input)| (name, input.0)).collect())
 }
 
 /// What ties a run to one machine. None of it is believed in a recording from elsewhere.
@@ -119,7 +125,7 @@ impl Start {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stored {
-    Value(Value),
+    Value(#[serde(deserialize_with = "compact::read")] Value),
     Text(Packed),
     Json(Packed),
     /// The text of the task's last reply.

@@ -10,6 +10,7 @@ use super::{
     Clock, Cursor, Damage, End, Entry, MessageKind, Moment, Plan, Role, Start, State, Stored, Task, TaskId, TaskKind,
     VersionId, Work, Write, Writer,
 };
+use crate::swarm::compact::{self, Compact};
 use crate::swarm::{Value, value};
 use crate::text::Name;
 
@@ -215,7 +216,9 @@ impl State {
             Stored::Value(value) => value.clone(),
             Stored::Text(text) => Value::from(self.texts.keep(text, false)?),
             Stored::Json(text) => {
-                serde_json::from_str(&self.texts.keep(text, true)?).map_err(|error| Damage(error.to_string()))?
+                serde_json::from_str::<Compact>(&self.texts.keep(text, true)?)
+                    .map_err(|error| Damage(error.to_string()))?
+                    .0
             }
             Stored::Reply => {
                 let reply = self.last_call(task).and_then(|call| call.reply.as_ref());
@@ -227,8 +230,10 @@ impl State {
                 let parts = plan.tasks.iter().flatten();
                 match plan.item_name {
                     Some(_) => parts.map(|part| value_of(self, *part).unwrap_or_else(value::null)).collect(),
-                    None => Value::from_pairs(
-                        parts.filter_map(|part| Some((self.tasks[*part].name.as_str(), value_of(self, *part)?))),
+                    None => compact::map(
+                        parts
+                            .filter_map(|part| Some((self.tasks[*part].name.as_str().into(), value_of(self, *part)?)))
+                            .collect(),
                     ),
                 }
             }

@@ -72,8 +72,8 @@ pub struct Moment {
     pub ms: u64,
 }
 
-/// Rows are allocated, and copied on a write, in pages of at most this size, which the allocator serves with no waste.
-const PAGE_BYTES: usize = 2560;
+/// Rows are allocated, and copied on a write, in pages of at most this size, which as a power of two wastes no room.
+const PAGE_BYTES: usize = 4096;
 
 #[derive(Debug, PartialEq)]
 pub struct Table<I, T> {

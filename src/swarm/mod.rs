@@ -2,6 +2,7 @@
 
 mod agents;
 mod check;
+pub mod compact;
 mod filters;
 mod jinja;
 pub mod keys;

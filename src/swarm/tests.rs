@@ -167,3 +167,49 @@ fn json_is_found_after_a_list_that_never_closes() {
     let shape = Shape::short(&json!({ "a": "string" })).unwrap();
     assert_eq!(shape.find(&format!("{}so {{\"a\": \"b\"}}", "[1,\n".repeat(100))), Ok(json!({ "a": "b" })));
 }
+
+#[test]
+fn a_small_map_behaves_as_the_engines_own() {
+    let json = serde_json::json!([{ "b": 2, "a": [1.5, null], "中": { "c": true } }, { "b": -1, "a": [] }, {}]);
+    let (ours, theirs) = (super::value::from_json(&json), super::Value::from(minijinja::value::Serde(&json)));
+    for source in [
+        "x",
+        "x == y",
+        "x[0] in y",
+        "x[0] < y[1]",
+        "(x + y) | unique | list",
+        "(x + y) | sort",
+        "(x + y) | tally",
+        "(y + x) | majority",
+        "x[0] | items | list",
+        "x[0] | dictsort",
+        "x[0] | reverse | list",
+        "x[0] | first",
+        "x[0] | list",
+        "x | map('length') | list",
+        "x | select | list",
+        "'b' in x[0]",
+        "1 in x[0]",
+        "x[0][1] is defined",
+        "x[0].nothing",
+        "x[0] is mapping",
+        "x[0] | string",
+        "x[0] | pprint",
+        "x | tojson",
+        "dict(x[0], z=1)",
+        "x[:2] | groupby('b') | list",
+        "x[:2] | sort(attribute='b')",
+        "x[0] | chain(y[1])",
+        "x[0]['中'].c",
+    ] {
+        let template = super::Template::expression(source).unwrap();
+        let with = |x: &super::Value| {
+            let result = template.evaluate(|name| {
+                [("x", x), ("y", &theirs)].iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).clone())
+            });
+            result.map(|result| super::value::printed(&result.value).into_owned())
+        };
+        assert_eq!(with(&ours), with(&theirs), "{source}");
+        assert!(with(&ours).is_ok() || source.ends_with("nothing"), "{source}: {:?}", with(&ours));
+    }
+}

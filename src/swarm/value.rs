@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::io::Cursor;
 
 pub use minijinja::Value;
-use minijinja::value::{Serde, ValueKind};
+use minijinja::value::ValueKind;
 use serde_json::Value as Json;
 
+use super::compact;
 use crate::text::clip;
 
 /// Deeper values could not be read back from a recording.
@@ -19,7 +20,7 @@ pub fn null() -> Value {
 }
 
 pub fn from_json(json: &Json) -> Value {
-    Value::from(Serde(json))
+    compact::read(json).unwrap_or_else(|_| null())
 }
 
 pub fn to_json(value: &Value) -> Json {
@@ -99,9 +100,9 @@ fn as_data(value: &Value) -> Result<Value, String> {
         ValueKind::Map => {
             let field = |key: Value| {
                 let part = as_data(&value.get_item(&key).unwrap_or_default())?;
-                Ok((printed(&key).into_owned(), part))
+                Ok((printed(&key).as_ref().into(), part))
             };
-            Ok(Value::from_pairs(inside()?.map(field).collect::<Result<Vec<_>, String>>()?))
+            inside()?.map(field).collect::<Result<_, _>>().map(compact::map)
         }
         _ => Err(format!("`{value}` is not data")),
     }

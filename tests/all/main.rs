@@ -5,7 +5,7 @@
 mod debugger;
 mod engine;
 mod faults;
-mod memory;
+mod large;
 mod parsers;
 mod project;
 mod properties;
