@@ -58,6 +58,7 @@ pub fn shapes() {
     for (name, deltas, words, protocol, steps) in [
         ("chain, one word", 1, "varied", "chat", steps("chain", 100_000)),
         ("fan-out, one word", 1, "varied", "chat", steps("fanout", 100_000)),
+        ("fan-out, 20 words", 20, "varied", "chat", steps("fanout", 100_000)),
         ("fan-out, one repeated text", 20, "english", "chat", steps("fanout", 100_000)),
         ("fan-out, 400 Chinese characters", 200, "chinese", "anthropic", each(100_000, &item("worker"))),
         (
@@ -67,18 +68,31 @@ pub fn shapes() {
             "responses",
             each(100_000, &(item("worker") + ", output: { passed: boolean, faults: [string] }")),
         ),
+        (
+            "fan-out over a list of maps, one word",
+            1,
+            "varied",
+            "chat",
+            format!(
+                "[{{ id: all, each: rows, {} }}]\ninputs: {{ rows: {{ type: [{{ id: integer, name: string }}] }} }}",
+                item("worker")
+            ),
+        ),
         ("flows of two steps, one word", 1, "varied", "chat", each(50_000, &format!("steps: [{a}, {b}]"))),
         ("pairs of branches, one word", 1, "varied", "chat", each(50_000, &format!("parallel: [{a}, {b}]"))),
         ("tool loops of 500 turns", 5, "tools", "chat", each(200, &item("clerk"))),
     ] {
         let lab = Lab::new(&mock::url(deltas, 0, words), protocol, 64, &steps);
-        let (recorded, megabytes) = (lab.cli("run swarm.yaml --record run"), lab.megabytes("run"));
+        let rows: Vec<String> = (0..100_000).map(|id| format!(r#"{{"id":{id},"name":"第{id}行"}}"#)).collect();
+        std::fs::write(lab.path("rows"), format!("[{}]", rows.join(","))).unwrap();
+        let input = if steps.contains("inputs") { "-i rows=@rows" } else { "" };
+        let (recorded, megabytes) = (lab.cli(&format!("run swarm.yaml --record run {input}")), lab.megabytes("run"));
         let mut terminal = screen::Terminal::open(&lab, "replay run");
         let first = terminal.until("Agents");
         terminal.types("\x1b[F");
         let whole = first + terminal.until("end ·");
         let memory = terminal.quit().mebibytes;
-        println!("{name:32} recorded in {recorded}, {megabytes:.0} MB");
+        println!("{name:38} recorded in {recorded}, {megabytes:.0} MB");
         println!(
             "  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {:.2}x the file",
             memory * 1.048576 / megabytes
@@ -87,7 +101,7 @@ pub fn shapes() {
     }
     // Last, since a child's peak memory counts its parent's.
     for (name, lab) in labs {
-        println!("{name:32} the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
+        println!("{name:38} the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
     }
 }
 

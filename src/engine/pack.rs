@@ -103,7 +103,7 @@ impl Packer {
             }
             offset += piece.length();
         }
-        Packed::Pieces(pieces.into())
+        Packed::Pieces(pieces)
     }
 
     /// The first stretch of `text` after `start` that was recorded before.

@@ -150,7 +150,6 @@ impl Engine {
         let Some(offer) = self.state.offers[id].clone() else { return false };
         let call = self.record_free_request(task, draft, &offer.reply, &offer.bill);
         self.reuse.pending.insert((offer.event, task), Replay::Reply(call, id));
-
         true
     }
 

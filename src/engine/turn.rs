@@ -68,7 +68,9 @@ impl Engine {
                 asked.name.chars().filter(|c| c.is_alphanumeric() || "_-.".contains(*c)).take(64).collect();
             let mut start = Start::new(self.state.tasks.next_id(), task, TaskKind::Tool, &name.into(), role);
             start.agent = self.state.tasks[task].agent.clone();
-            if let Ok((agent, scope)) = self.delegation(task, asked) {
+            if asked.name == "delegate"
+                && let Ok((agent, scope)) = self.delegation(task, asked)
+            {
                 (start.kind, start.name, start.agent, start.scope) =
                     (TaskKind::Agent, agent.clone(), Some(agent), scope);
             }

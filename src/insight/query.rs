@@ -101,7 +101,6 @@ pub fn history(state: &State, newest: VersionId, latest: Option<usize>) -> Strin
         };
         let changes = match (version.previous.map(text), text(id)) {
             (None, now) => now.unwrap_or_else(Into::into).lines().map(|line| format!("+{line}\n")).collect(),
-
             (Some(Ok(before)), Ok(now)) => text::difference(&before, &now),
             (_, now) => {
                 let start = text::clip(&now.unwrap_or_else(Into::into), 300);

@@ -122,15 +122,18 @@ impl Decoder {
         let Partial { delta, usage, charged, stop, keeps_native, .. } = self.partial;
         let stopped = stop.is_some();
         let ended = || Fault::new(FaultKind::Passing, "the stream ended before the reply did");
-        let result = outcome.and_then(|()| stop.ok_or_else(ended)).map(|mut stop| {
+        let result = outcome.and_then(|()| stop.ok_or_else(ended)).and_then(|mut stop| {
             let (mut tools, mut native) = self.reading.finish(keeps_native);
+            if tools.len() > MOST_PARTS {
+                return Err(unreadable("it has too many tool calls"));
+            }
             tools.iter_mut().for_each(|call| secrets.blank_json(&mut call.input));
             native.iter_mut().for_each(|native| secrets.blank_json(native));
             if let Stop::Refused(why) = &mut stop {
                 secrets.blank(why);
             }
             let (text, thinking) = (secrets.blanked(&delta.text).into(), secrets.blanked(&delta.thinking).into());
-            Reply { text, thinking, tools: tools.into(), native, stop }
+            Ok(Reply { text, thinking, tools: tools.into(), native, stop })
         });
         let result = result.map_err(|fault| Fault { message: secrets.blanked(&fault.message).into(), ..fault });
         // Counts that came before the model stopped leave out most of its output.

@@ -118,3 +118,11 @@ fn responses_return_encrypted_reasoning_and_never_take_a_cut_reply_for_whole() {
         FaultKind::Account
     );
 }
+
+#[test]
+fn a_whole_reply_of_too_many_tool_calls_is_refused() {
+    let calls = vec![json!({ "type": "function_call", "name": "look", "arguments": "{}" }); 5000];
+    let mut decoder = Decoder::new(Protocol::Responses, false);
+    let outcome = decoder.whole(json!({ "status": "completed", "output": calls }).to_string().as_bytes());
+    assert!(decoder.finish(outcome, &Secrets::default()).result.unwrap_err().message.contains("too many"));
+}

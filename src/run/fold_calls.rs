@@ -79,7 +79,6 @@ impl State {
         self.account(task, &call.model, |totals| totals.open(request.reserved, is_retry));
         self.calls.push(call);
         let task = &mut self.tasks[task];
-
         (task.last_call, task.begun) = (Some(id), true);
         if let Some(agent) = &task.agent {
             row(&mut self.agents, agent).latest_call = Some(id);

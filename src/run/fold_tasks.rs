@@ -36,7 +36,6 @@ impl Task {
             opening: None,
             last_call: None,
             deed: None,
-
             group: None,
             work: Some(Box::new(Work { since_ms: now.ms, clock, scope, ..Work::default() })),
         }
@@ -216,9 +215,13 @@ impl State {
             Stored::Value(value) => value.clone(),
             Stored::Text(text) => Value::from(self.texts.keep(text, false)?),
             Stored::Json(text) => {
-                serde_json::from_str::<Compact>(&self.texts.keep(text, true)?)
-                    .map_err(|error| Damage(error.to_string()))?
-                    .0
+                let json = self.texts.keep(text, true)?;
+                // The items of an `each` are often a list on the blackboard, and need no second copy.
+                let last_read = self.tasks[task].read.last().map(|version| &self.versions[*version].value);
+                match last_read.filter(|read| value::is_written_as(read, &json)) {
+                    Some(same) => same.clone(),
+                    None => serde_json::from_str::<Compact>(&json).map_err(|error| Damage(error.to_string()))?.0,
+                }
             }
             Stored::Reply => {
                 let reply = self.last_call(task).and_then(|call| call.reply.as_ref());

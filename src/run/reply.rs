@@ -11,8 +11,10 @@ use serde_json::value::RawValue;
 use super::is_default;
 
 /// JSON as its text, which takes a tenth of the room of a tree and goes back into a request as it is.
+///
+/// It is read through a tree, so that it is sound, and spelt one way however a recording was reformatted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(from = "Json")]
 pub struct JsonText(Box<RawValue>);
 
 impl JsonText {
@@ -62,6 +64,11 @@ impl JsonText {
         // Stopping early is an error to the reader.
         let _ = serde_json::Deserializer::from_str(self.text()).deserialize_map(First(&mut text));
         text
+    }
+
+    /// Whatever the order of their keys.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        self == other || self.parse() == other.parse()
     }
 
     pub fn is_object(&self) -> bool {

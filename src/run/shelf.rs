@@ -7,6 +7,8 @@ use super::{Id, TextId};
 const TEXTS_IN_A_PAGE: usize = 64;
 /// A literal of this length keeps its own allocation, which a reply or a value may share.
 const LONG: usize = 64;
+/// So does a list of this many stretches, so that a copy of a page stays small.
+const MANY: usize = 16;
 
 /// A stretch of a text: where it ends, and where its bytes start in another text or, for the text's own id, in its literal.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,8 +51,9 @@ impl Shelved<'_> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Ends {
     short: u16,
-    long: u16,
-    stretches: u32,
+    few: u16,
+    long: u8,
+    many: u8,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,7 +61,8 @@ struct Page {
     ends: Vec<Ends>,
     short: String,
     long: Vec<Arc<str>>,
-    stretches: Vec<Stretch>,
+    few: Vec<Stretch>,
+    many: Vec<Arc<[Stretch]>>,
 }
 
 /// A copy shares its pages.
@@ -83,9 +87,13 @@ impl Shelf {
         } else {
             page.long.push(literal.clone())
         }
-        page.stretches.extend(stretches);
-        let (short, long) = (page.short.len() as u16, page.long.len() as u16);
-        page.ends.push(Ends { short, long, stretches: page.stretches.len() as u32 });
+        if stretches.len() < MANY {
+            page.few.extend(stretches)
+        } else {
+            page.many.push(stretches.into())
+        }
+        let (short, few, long, many) = (page.short.len(), page.few.len(), page.long.len(), page.many.len());
+        page.ends.push(Ends { short: short as u16, few: few as u16, long: long as u8, many: many as u8 });
         if page.ends.len() == TEXTS_IN_A_PAGE {
             // A copy has no spare room.
             *page = page.clone();
@@ -98,10 +106,11 @@ impl Shelf {
         let (page, place) = (&self.pages[id.index() / TEXTS_IN_A_PAGE], id.index() % TEXTS_IN_A_PAGE);
         let (from, to) = (place.checked_sub(1).map_or(Ends::default(), |before| page.ends[before]), page.ends[place]);
         let long = page.long[from.long.into()..to.long.into()].first();
+        let many = page.many[from.many.into()..to.many.into()].first();
         Shelved {
             literal: long.map_or(&page.short[from.short.into()..to.short.into()], Arc::as_ref),
             long,
-            stretches: &page.stretches[from.stretches as usize..to.stretches as usize],
+            stretches: many.map_or(&page.few[from.few.into()..to.few.into()], Arc::as_ref),
         }
     }
 }

@@ -333,7 +333,6 @@ pub struct Task {
     pub opening: Option<TextId>,
     pub last_call: Option<CallId>,
     pub(super) deed: Option<Box<Deed>>,
-
     pub group: Option<Box<Group>>,
     pub work: Option<Box<Work>>,
 }

@@ -34,7 +34,7 @@ impl Piece {
 #[serde(untagged)]
 pub enum Packed {
     Literal(Arc<str>),
-    Pieces(Arc<[Piece]>),
+    Pieces(Vec<Piece>),
 }
 
 /// Reads a string or a list in one pass; a derived reader for an untagged enum would buffer it and try each form.
@@ -74,7 +74,7 @@ string_or_list!(Piece, parts => {
 string_or_list!(Packed, list => {
     let mut list = list;
     let pieces: Vec<Piece> = std::iter::from_fn(|| list.next_element().transpose()).take(MOST_STEPS).collect::<Result<_, _>>()?;
-    if pieces.len() < MOST_STEPS { Ok(Packed::Pieces(pieces.into())) } else { Err(Error::custom("a text has too many pieces")) }
+    if pieces.len() < MOST_STEPS { Ok(Packed::Pieces(pieces)) } else { Err(Error::custom("a text has too many pieces")) }
 });
 
 /// About the memory that a value takes once its text is read.

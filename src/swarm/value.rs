@@ -52,6 +52,11 @@ pub fn pretty_within(value: &Value, bytes: usize) -> Result<Cow<'_, str>, String
     if text.len() <= bytes { Ok(text) } else { Err(text[..text.floor_char_boundary(bytes)].to_owned()) }
 }
 
+/// Whether `json` is exactly how a value is written. No more of the value than that is laid out.
+pub fn is_written_as(value: &Value, json: &str) -> bool {
+    written_start(json.len() + 1, |room| serde_json::to_writer(room, value)) == json
+}
+
 fn written_start(bytes: usize, write: impl FnOnce(&mut Cursor<Box<[u8]>>) -> serde_json::Result<()>) -> String {
     let mut room = Cursor::new(vec![0; bytes].into_boxed_slice());
     // The writer fails once it is full, which is what ends the work early.

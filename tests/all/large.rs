@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use swarm_tui::recording::{Recording, Timeline};
 use swarm_tui::run::Reply;
+use swarm_tui::swarm::Value;
 
 use crate::support::request::Request;
 use crate::support::sim::{Sim, fold};
@@ -67,4 +68,32 @@ fn a_recording_that_is_read_ahead_gives_the_same_states_and_the_same_errors() {
         let error = open(&lines.join("\n")).err().unwrap();
         assert!(error.starts_with(&format!("run:{line}:")), "{error}");
     }
+}
+
+#[test]
+fn the_items_of_an_each_are_not_a_second_copy_of_their_list() {
+    let steps = "steps: [{ id: rows, value: range(99) | batch(3) | list }, { id: all, each: rows, fail: held }]";
+    let sim = Sim::run(&swarm(&["one"], steps), briefly);
+    let state = fold(&sim.header, &sim.records);
+    let value = |key| state.versions.iter().find(|(_, version)| version.key == key).unwrap().1.value.clone();
+    let (first, item) = (value("rows").get_item_by_index(0).unwrap(), value("item"));
+    let place = |list: &Value| list.downcast_object_ref::<Vec<Value>>().unwrap().as_ptr();
+    assert_eq!(place(&first), place(&item));
+}
+
+#[test]
+fn snapshots_share_a_text_of_many_pieces() {
+    let sim =
+        Sim::new(&swarm(&["one"], "steps: [{ id: ask, agent: one, prompt: go }]"), |_| (1000, Ok(says("")))).begin();
+    let prompt = json!({ "t": 0, "e": { "prompted": { "task": 1, "text": vec![[0, 0, 1]; 20_000] } } });
+    let mut state = sim.state().clone();
+    let record = serde_json::from_value(prompt).unwrap();
+    let mut snapshots = Vec::new();
+    let used = allocation_counter::measure(|| {
+        for _ in 0..10 {
+            state.apply(&record).unwrap();
+            snapshots.push(state.clone());
+        }
+    });
+    assert!(used.bytes_current < 10 * 20_000 * 16, "{used:?}");
 }

@@ -84,3 +84,10 @@ proptest! {
         decode(protocol, &String::from_utf8_lossy(&mutate(&stream, seed)));
     }
 }
+
+#[test]
+fn a_tool_input_in_a_recording_is_checked_and_spelt_one_way() {
+    let read = |input: &str| serde_json::from_str::<ToolCall>(&format!(r#"{{"id":"","name":"","input":{input}}}"#));
+    assert_eq!(read(r#"{ "b": "\u4e2d", "a": [ 1 ] }"#).unwrap().input.text(), r#"{"b":"中","a":[1]}"#);
+    assert!(read("[1e999]").is_err() && read(r#""\ud800""#).is_err());
+}

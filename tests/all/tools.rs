@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::support::lab::Lab;
+use crate::support::sim::Sim;
 use crate::support::{calls, says, swarm};
 
 const ONE: &str = "steps: [{ id: only, agent: solo, prompt: go }]";
@@ -135,4 +136,13 @@ fn a_server_that_floods_its_output_is_cut_off() {
     let tools = "tools: { noisy: { mcp: [cat, /dev/zero] } }\nsteps: [{ id: a, agent: solo, prompt: go }]";
     let said = Lab::new().run(&swarm(&["solo tools: [noisy]"], tools), "", 1).err;
     assert!(said.contains("over the limit of 128 MiB"), "{said}");
+}
+
+#[test]
+fn a_repeated_call_is_found_whatever_the_order_of_its_keys() {
+    let text =
+        swarm(&["clerk tools: [board_write], limits: { turns: 6 }"], "steps: [{ id: job, agent: clerk, prompt: go }]");
+    let inputs = [json!({ "key": "k", "value": 1 }), json!({ "value": 1, "key": "k" })];
+    let sim = Sim::run(&text, move |request| calls(&[("board_write", inputs[request.nth % 2].clone())]));
+    assert!(sim.findings().contains_key("repeated_tool_call"), "{}", sim.why());
 }

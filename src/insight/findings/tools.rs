@@ -31,7 +31,7 @@ impl Lint for RepeatedCall {
             let tools = recent_tools(state, turn);
             let (last, call) = (&state.tasks[*tools.first()?], state.tool_call(*tools.first()?)?);
             let is_twin = |tool: &&TaskId| {
-                state.tool_call(**tool).is_some_and(|other| other.name == call.name && other.input == call.input) && state.tasks[**tool].value == last.value
+                state.tool_call(**tool).is_some_and(|other| other.name == call.name && other.input.says_the_same(&call.input)) && state.tasks[**tool].value == last.value
             };
             // Twins in one reply are a vote, not a loop.
             let mut replies: Vec<_> = tools.iter().filter(is_twin).filter_map(|tool| if let crate::run::Role::Answer(reply, _) = state.tasks[*tool].role { Some(reply) } else { None }).collect();
