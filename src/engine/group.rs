@@ -39,7 +39,7 @@ impl Engine {
             if self.state.tasks[task].progress().is_some_and(|(ended, all)| ended == all) {
                 return self.finish(task, End::Done, Some(Stored::Parts), Vec::new());
             }
-            let Some(&index) = plan.ready.get_min().filter(|_| !is_each || self.free_places(task) > 0) else {
+            let Some(index) = plan.next().filter(|_| !is_each || self.free_places(task) > 0) else {
                 return Ok(());
             };
             if is_each {

@@ -103,7 +103,7 @@ pub fn waiting_for(state: &State, task: TaskId) -> String {
                 count => counted(count as usize, "task"),
             };
             let (Some(plan), Some((ended, all))) = (row.plan(), row.progress()) else { return children };
-            let blocked = all.saturating_sub(ended + row.open_children() as usize + plan.ready.len());
+            let blocked = all.saturating_sub(ended + row.open_children() as usize + plan.ready());
             let blocked = if blocked > 0 { format!(", {blocked} waiting for a sibling") } else { String::new() };
             format!("{children} ({ended} of {all} ended{blocked})")
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -255,9 +255,10 @@ impl Reader {
             (self.buffer, self.start) = (Vec::new(), 0);
         }
         loop {
-            match self.ahead.as_ref().map(Receiver::recv) {
+            match self.ahead.as_ref().map(|ahead| ahead.recv_timeout(patience.saturating_sub(began.elapsed()))) {
                 Some(Ok(parsed)) => batch = parsed,
-                Some(Err(_)) => self.ahead = None,
+                Some(Err(RecvTimeoutError::Timeout)) => return Ok(true),
+                Some(Err(RecvTimeoutError::Disconnected)) => self.ahead = None,
                 None if self.input(&mut batch)? => {}
                 None => return Ok(false),
             }

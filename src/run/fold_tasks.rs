@@ -122,7 +122,7 @@ impl State {
         let Some(plan) = self.tasks[group].plan_mut() else {
             return damage("a part starts with no plan");
         };
-        if plan.ready.remove(&index).is_none() {
+        if plan.left.next().or_else(|| plan.freed.remove(&index)) != Some(index) {
             return damage("a part starts before it may");
         }
         plan.tasks[index as usize] = Some(id);
@@ -192,7 +192,8 @@ impl State {
             needs.iter().for_each(|need| dependants[*need as usize].push(part as u32));
         }
         let plan = Plan {
-            ready: (0..parts.len() as u32).filter(|part| needs.get(*part as usize).is_none_or(Vec::is_empty)).collect(),
+            left: needs.len() as u32..count.get(),
+            freed: (0..needs.len() as u32).filter(|part| needs[*part as usize].is_empty()).collect(),
             tasks: std::iter::repeat_n(None, parts.len()).collect(),
             unmet: needs.iter().map(|needs| needs.len() as u32).collect(),
             parts: parts.into(),
@@ -325,7 +326,7 @@ impl State {
         if let (Role::Branch(index) | Role::Item(index), Some(plan)) = (role, self.tasks[parent].plan_mut()) {
             for dependant in plan.dependants.get(index as usize).into_iter().flatten() {
                 plan.unmet[*dependant as usize] -= 1;
-                plan.ready.extend((plan.unmet[*dependant as usize] == 0).then_some(*dependant));
+                plan.freed.extend((plan.unmet[*dependant as usize] == 0).then_some(*dependant));
             }
         }
         let work = self.work_mut(parent)?;

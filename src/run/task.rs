@@ -203,11 +203,24 @@ pub struct Plan {
     pub needs: Arc<[Vec<u32>]>,
     pub(super) dependants: Arc<[Vec<u32>]>,
     pub(super) unmet: imbl::Vector<u32>,
-    /// Parts that may start.
-    pub ready: imbl::OrdSet<u32>,
+    /// The parts that may start: with no `needs`, all that are left, in order; otherwise those whose needs are met.
+    pub(super) left: std::ops::Range<u32>,
+    pub(super) freed: imbl::OrdSet<u32>,
     pub tasks: imbl::Vector<Option<TaskId>>,
     /// Held items that have given up their place.
     pub parked: u32,
+}
+
+impl Plan {
+    /// The first part that may start.
+    pub fn next(&self) -> Option<u32> {
+        self.left.clone().next().or(self.freed.get_min().copied())
+    }
+
+    /// How many may start.
+    pub fn ready(&self) -> usize {
+        self.left.len() + self.freed.len()
+    }
 }
 
 /// What a task with children or keys has.

@@ -9,6 +9,15 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 /// A map of more than this many is worth a hash table.
 const MOST_FIELDS: usize = 24;
 
+/// Parts whose number is not known yet. A few stay on the stack, and then move to a block of just their size.
+pub type Gathered<T> = smallvec::SmallVec<[T; 8]>;
+
+fn exact<T>(parts: Gathered<T>) -> Vec<T> {
+    let mut exact = Vec::with_capacity(parts.len());
+    exact.extend(parts);
+    exact
+}
+
 /// A map that is searched in order.
 #[derive(Debug)]
 struct Fields(Box<[(Value, Value)]>);
@@ -32,19 +41,12 @@ impl Object for Fields {
 }
 
 /// A map whose keys are text. Of two equal keys, the later gives the value.
-pub fn map(fields: Vec<(Value, Value)>) -> Value {
-    let is_repeated = |place: usize| fields[..place].iter().any(|(key, _)| *key == fields[place].0);
+pub fn map(fields: Gathered<(Value, Value)>) -> Value {
+    let is_repeated = |place: usize| fields[..place].iter().any(|(key, _)| key.as_str() == fields[place].0.as_str());
     if fields.len() > MOST_FIELDS || (0..fields.len()).any(is_repeated) {
         return Value::from_pairs(fields);
     }
     Value::from_object(Fields(exact(fields).into()))
-}
-
-/// An allocator may keep the whole of a block that is only shrunk.
-fn exact<T>(mut items: Vec<T>) -> Vec<T> {
-    let mut exact = Vec::with_capacity(items.len());
-    exact.append(&mut items);
-    exact
 }
 
 /// A value, read from JSON.
@@ -84,14 +86,18 @@ impl<'de> Visitor<'de> for Reader {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        Ok(exact(items.map(|item| item.map(|Compact(item)| item)).collect::<Result<_, _>>()?).into())
+        let mut items = Gathered::new();
+        while let Some(Compact(item)) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(exact(items).into())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
-        let fields = std::iter::from_fn(|| fields.next_entry().transpose());
-        Ok(map(fields
-            .map(|field| field.map(|(Compact(key), Compact(value))| (key, value)))
-            .collect::<Result<_, _>>()?))
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut fields = Gathered::new();
+        while let Some((Compact(key), Compact(value))) = entries.next_entry()? {
+            fields.push((key, value));
+        }
+        Ok(map(fields))
     }
 }
