@@ -7,14 +7,32 @@ use swarm_tui::recording::{Recording, Timeline};
 use crate::lab::{Lab, median, steps};
 use crate::{mock, screen};
 
+/// Of seeks all through a run, and to each event at its ends, where a fan-out has its largest.
 fn slowest_seek(lab: &Lab) -> Duration {
     let timeline = Timeline::whole(Recording::open(&lab.path("run")).unwrap()).unwrap();
-    let seek = |_| {
+    let seek = |event| {
         let began = Instant::now();
-        std::hint::black_box(timeline.at_event(fastrand::u32(..timeline.head.now.event)));
+        std::hint::black_box(timeline.at_event(event));
         began.elapsed()
     };
-    (0..300).map(seek).max().unwrap()
+    let last = timeline.head.now.event;
+    (0..last).step_by(450).chain(0..12).chain(last - 12..last).map(seek).max().unwrap()
+}
+
+/// The screen at the end of a lab's run, with the milliseconds to its first frame and to that end.
+fn opened(lab: &Lab) -> (screen::Terminal, f64, f64) {
+    let mut terminal = screen::Terminal::open(lab, "replay run");
+    let first = terminal.until("Agents");
+    terminal.types("\x1b[F");
+    let whole = first + terminal.until("end ·");
+    (terminal, first, whole)
+}
+
+fn replay(lab: &Lab) {
+    let (terminal, first, whole) = opened(lab);
+    let memory = terminal.quit().mebibytes;
+    let times = memory * 1.048576 / lab.megabytes("run");
+    println!("  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {times:.2}x the file");
 }
 
 pub fn recording(workload: &str) {
@@ -35,14 +53,12 @@ pub fn recording(workload: &str) {
     ] {
         println!("  {line:38} {}", lab.cli(line));
     }
-    let mut terminal = screen::Terminal::open(&lab, "replay run");
-    let first = terminal.until("Agents");
-    terminal.types("\x1b[F");
-    let whole = first + terminal.until("end ·");
+    replay(&lab);
+    let (mut terminal, ..) = opened(&lab);
     terminal.types("/99999\r");
     let found = terminal.until("match 1");
-    println!("  replay: first frame {first:.0} ms, whole {whole:.0} ms, search {found:.0} ms  {}", terminal.quit());
-    println!("  the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
+    println!("  replay and a search: {found:.0} ms  {}", terminal.quit());
+    println!("  the slowest seek {:.1?}", slowest_seek(&lab));
     screen::each_view(&mut screen::replay(&lab), "  ");
 }
 
@@ -58,7 +74,6 @@ pub fn shapes() {
     for (name, deltas, words, protocol, steps) in [
         ("chain, one word", 1, "varied", "chat", steps("chain", 100_000)),
         ("fan-out, one word", 1, "varied", "chat", steps("fanout", 100_000)),
-        ("fan-out, 20 words", 20, "varied", "chat", steps("fanout", 100_000)),
         ("fan-out, one repeated text", 20, "english", "chat", steps("fanout", 100_000)),
         ("fan-out, 400 Chinese characters", 200, "chinese", "anthropic", each(100_000, &item("worker"))),
         (
@@ -87,21 +102,13 @@ pub fn shapes() {
         std::fs::write(lab.path("rows"), format!("[{}]", rows.join(","))).unwrap();
         let input = if steps.contains("inputs") { "-i rows=@rows" } else { "" };
         let (recorded, megabytes) = (lab.cli(&format!("run swarm.yaml --record run {input}")), lab.megabytes("run"));
-        let mut terminal = screen::Terminal::open(&lab, "replay run");
-        let first = terminal.until("Agents");
-        terminal.types("\x1b[F");
-        let whole = first + terminal.until("end ·");
-        let memory = terminal.quit().mebibytes;
         println!("{name:38} recorded in {recorded}, {megabytes:.0} MB");
-        println!(
-            "  replay: first frame {first:.0} ms, whole {whole:.0} ms, {memory:.0} MiB, {:.2}x the file",
-            memory * 1.048576 / megabytes
-        );
+        replay(&lab);
         labs.push((name, lab));
     }
     // Last, since a child's peak memory counts its parent's.
     for (name, lab) in labs {
-        println!("{name:38} the slowest of 300 seeks {:.1?}", slowest_seek(&lab));
+        println!("{name:38} the slowest seek {:.1?}", slowest_seek(&lab));
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Timeline {
     stops: imbl::Vector<Moment>,
     reader: Reader,
     snapshots: Vec<(State, Position)>,
+    /// Since the last snapshot.
+    effort: u64,
 }
 
 /// A state in the past, which can move forward cheaply.
@@ -26,9 +28,15 @@ pub struct Playhead {
     next: Option<Record>,
 }
 
-/// What it takes to read up to a place: one for each event, and one for as many bytes as take the same time.
-fn effort(state: &State, place: Position) -> u64 {
-    u64::from(state.now.event) + place.offset / 128
+/// What it took to read an event of this many bytes into `state`: one for itself, and one for whatever takes as long.
+fn effort(event: &Event, bytes: u64, state: &State) -> u64 {
+    let parts = match event {
+        Event::Planned { task, .. } | Event::Ended { task, .. } => {
+            state.tasks[*task].progress().map_or(0, |(_, all)| all)
+        }
+        _ => 0,
+    };
+    1 + (bytes + 64) / 128 + parts as u64 / 4
 }
 
 fn is_a_stop(event: &Event) -> bool {
@@ -50,6 +58,7 @@ impl Timeline {
             head,
             stops: imbl::Vector::new(),
             reader,
+            effort: 0,
         })
     }
 
@@ -66,14 +75,17 @@ impl Timeline {
 
     /// Reads what is new, for about `patience`. True if there may be more.
     pub fn catch_up(&mut self, patience: Duration) -> Result<bool, String> {
-        let Self { head, stops, reader, snapshots, .. } = self;
+        let Self { head, stops, reader, snapshots, effort: spent, .. } = self;
+        let mut before = reader.position.offset;
         reader.feed(patience, |record, after| {
             head.apply(record)?;
             stops.extend(is_a_stop(&record.event).then_some(head.now));
+            *spent += effort(&record.event, after.offset - std::mem::replace(&mut before, after.offset), head);
             // Each snapshot keeps its own copy of every call in flight, so many of those call for fewer.
             let gap = BETWEEN_SNAPSHOTS.max(u64::from(head.total.in_flight) * 5);
-            if snapshots.last().is_none_or(|(last, then)| effort(head, after) - effort(last, *then) >= gap) {
+            if *spent >= gap {
                 snapshots.push((head.clone(), after));
+                *spent = 0;
             }
             Ok(())
         })

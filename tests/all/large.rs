@@ -97,3 +97,12 @@ fn snapshots_share_a_text_of_many_pieces() {
     });
     assert!(used.bytes_current < 10 * 20_000 * 16, "{used:?}");
 }
+
+#[test]
+fn a_seek_does_not_plan_a_huge_each_again() {
+    let steps = "steps: [{ id: all, each: range(40000) | list, agent: one, prompt: go }]";
+    let sim = Sim::new(&swarm(&["one"], steps), |_| (1000, Ok(says("")))).begin();
+    let timeline = Timeline::whole(Recording::bundled("run", sim.recording().into_bytes().leak())).unwrap();
+    let used = allocation_counter::measure(|| assert_eq!(timeline.at_event(9).state.now.event, 9));
+    assert!(used.bytes_max < 500_000, "{used:?}");
+}
