@@ -24,7 +24,7 @@ fn opened(lab: &Lab) -> (screen::Terminal, f64, f64) {
     let mut terminal = screen::Terminal::open(lab, "replay run");
     let first = terminal.until("Agents");
     terminal.types("\x1b[F");
-    let whole = first + terminal.until("end ·");
+    let whole = first + terminal.until("finished");
     (terminal, first, whole)
 }
 

@@ -21,7 +21,7 @@ fn briefly(request: &Request) -> Reply {
 }
 
 #[test]
-fn an_open_recording_takes_under_twice_its_size() {
+fn an_open_recording_takes_little_more_than_its_size() {
     let ask = |id: &str, agent: &str| format!("{{ id: {id}, agent: {agent}, prompt: '{id} {{{{ item }}}}' }}");
     let (a, b) = (ask("a", "one"), ask("b", "two"));
     for step in [
