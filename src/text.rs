@@ -69,11 +69,12 @@ pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S
 pub fn listing<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut names = names.into_iter();
     let shown: Vec<String> = names.by_ref().take(12).map(|name| name.as_ref().to_owned()).collect();
-    // Counting would work out every name.
-    match Some(names.size_hint())
-        .filter(|(least, most)| Some(*least) == *most)
-        .map_or_else(|| names.count(), |(all, _)| all)
-    {
+    let more = match names.size_hint() {
+        // Counting would work out every name.
+        (least, Some(most)) if least == most => least,
+        _ => names.count(),
+    };
+    match more {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }

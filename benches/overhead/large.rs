@@ -70,6 +70,7 @@ pub fn shapes() {
         format!("[{{ id: all, each: range({count}) | list, {rest} }}, {{ id: count, value: all | length }}]")
     };
     let item = |agent: &str| format!("agent: {agent}, prompt: 'item {{{{ item }}}}'");
+    let rows: Vec<String> = (0..100_000).map(|id| format!(r#"{{"id":{id},"name":"第{id}行"}}"#)).collect();
     let mut labs = Vec::new();
     for (name, deltas, words, protocol, steps) in [
         ("chain, one word", 1, "varied", "chat", steps("chain", 100_000)),
@@ -98,7 +99,6 @@ pub fn shapes() {
         ("tool loops of 500 turns", 5, "tools", "chat", each(200, &item("clerk"))),
     ] {
         let lab = Lab::new(&mock::url(deltas, 0, words), protocol, 64, &steps);
-        let rows: Vec<String> = (0..100_000).map(|id| format!(r#"{{"id":{id},"name":"第{id}行"}}"#)).collect();
         std::fs::write(lab.path("rows"), format!("[{}]", rows.join(","))).unwrap();
         let input = if steps.contains("inputs") { "-i rows=@rows" } else { "" };
         let (recorded, megabytes) = (lab.cli(&format!("run swarm.yaml --record run {input}")), lab.megabytes("run"));

@@ -106,3 +106,8 @@ pub fn data_folder() -> Result<PathBuf, String> {
 
 #[cfg(test)]
 mod tests;
+
+/// The part of `provider/model` before the slash.
+pub fn provider_name(model: &str) -> &str {
+    model.split('/').next().unwrap_or_default()
+}

@@ -1,10 +1,10 @@
 //! Money and places: what a call must reserve, which accounts it draws on, and what it is charged.
 
 use super::{Alarm, Engine, Progress, Queue, Stall};
-use crate::config::Usage;
+use crate::config::{Usage, provider_name};
 use crate::run::{Bill, CallId, Ending, ErrorCause, Event, Reservation, State, TaskId, TaskKind, Totals, Wait, Who};
 use crate::swarm::Limit;
-use crate::text::{self, Name};
+use crate::text;
 
 /// What the results of one hosted search may add to a prompt.
 const TOKENS_A_SEARCH: u64 = 10_000;
@@ -17,10 +17,6 @@ struct Account {
     owner: Who,
     queue: Who,
     spend: Totals,
-}
-
-pub(super) fn provider_name(model: &str) -> Name {
-    model.split('/').next().unwrap_or_default().into()
 }
 
 /// The most that a call could use.
@@ -133,19 +129,19 @@ impl Engine {
     /// Takes the provider's next slot, or waits for it.
     pub(super) fn take_slot(&mut self, model: &str) -> Progress {
         let (provider, now) = (provider_name(model), self.state.now.ms);
-        if let Some(message) = self.state.control.refusals.get(&provider) {
-            return Err(self.refusal(&provider, message).into());
+        if let Some(message) = self.state.control.refusals.get(provider) {
+            return Err(self.refusal(provider, message).into());
         }
-        if let Some(&at) = self.not_before.get(&provider).filter(|at| **at > now) {
-            self.alarms.insert((at, Alarm::Provider(provider.clone())));
+        if let Some(&at) = self.not_before.get(provider).filter(|at| **at > now) {
+            self.alarms.insert((at, Alarm::Provider(provider.into())));
             return Err(Stall::Queue(
-                Queue::Provider(provider.clone()),
+                Queue::Provider(provider.into()),
                 Wait::Place(format!("the rate limit of {provider}")),
             ));
         }
-        let rate = self.setup.config.providers.get(&*provider).and_then(|provider| provider.requests_per_minute);
+        let rate = self.setup.config.providers.get(provider).and_then(|provider| provider.requests_per_minute);
         if let Some(rate) = rate.filter(|_| self.state.header.script.is_none()) {
-            self.not_before.insert(provider, now + 60_000_u64.div_ceil(rate.into()));
+            self.not_before.insert(provider.into(), now + 60_000_u64.div_ceil(rate.into()));
         }
         Ok(())
     }

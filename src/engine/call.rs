@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::budget::provider_name;
 use super::compose::{Draft, turn_text};
 use super::pack::Thread;
 use super::{Engine, Progress, Queue, Stall};
+use crate::config::provider_name;
 use crate::run::{
     Bill, CallId, Delta, Effect, End, Ending, Entry, Event, Fault, FaultKind, KeptReply, ModelCall, OfferId, Reply,
     Requested, Reservation, Stop, TaskId, Turn, Wait,
@@ -156,9 +156,7 @@ impl Engine {
         let (state, request) = (&self.state, &draft.request);
         let (row, work) = (&state.tasks[task], self.work(task).ok());
         let texts: Vec<String> = request.turns.iter().map(turn_text).collect();
-        let recorded = state.entries(task).first().and_then(|entry| {
-            if let Entry::Prompt(id) | Entry::Told(id) = entry { Some(state.texts.get(*id)) } else { None }
-        });
+        let recorded = row.opening.or(row.told().first().copied()).map(|text| state.texts.get(text));
         let prompt = draft
             .prompt
             .as_ref()
@@ -270,12 +268,12 @@ impl Engine {
         let delay = fault.retry_after_ms.unwrap_or(backoff);
         let until_ms = self.state.now.ms + delay.min(LONGEST_PATIENCE_MS) + 1;
         if fault.kind == FaultKind::RateLimit && delay <= LONGEST_PATIENCE_MS {
-            let not_before = self.not_before.entry(provider_name(&model)).or_default();
+            let not_before = self.not_before.entry(provider_name(&model).into()).or_default();
             *not_before = until_ms.max(*not_before);
         }
         let is_passing = match fault.kind {
             FaultKind::Account => {
-                return Err(self.refusal(&provider_name(&model), &fault.message).into());
+                return Err(self.refusal(provider_name(&model), &fault.message).into());
             }
             FaultKind::Overflow if has_history && !summarising => return Ok(()),
             FaultKind::Passing | FaultKind::RateLimit | FaultKind::Cut => true,

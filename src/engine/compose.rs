@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_64_with_seed};
 
-use super::budget::{provider_name, worst_case};
+use super::budget::worst_case;
 use super::team::team_of;
 use super::{Setup, tool_specs};
-use crate::config::{Provider, Usage};
+use crate::config::{Provider, Usage, provider_name};
 use crate::run::{
     Amendment, CallId, End, Entry, FaultKind, Field, Id, MessageId, ROOT, Reading, Request, Role, State, Stop, TaskId,
     ToolResult, Turn, VersionId,
@@ -160,8 +160,7 @@ fn converse(
                 let call = &state.calls[id];
                 let Some(reply) = call.reply.clone() else { continue };
                 let has_tools = !reply.tools().is_empty();
-                let same_provider =
-                    call.model == request.model || provider_name(&call.model) == provider_name(&request.model);
+                let same_provider = provider_name(&call.model) == provider_name(&request.model);
                 request.turns.push(Turn::Assistant {
                     reply,
                     same_provider,

@@ -20,8 +20,20 @@ const LONGEST_RESULT: usize = 64 << 10;
 /// Tools whose order within one reply matters.
 const EXCLUSIVE: [&str; 3] = ["write_file", "edit_file", "shell"];
 
-fn field(call: &ToolCall, name: &str) -> Result<String, String> {
-    serde_json::from_value(call.input.field(name)).map_err(|_| format!("`{}` needs `{name}`, as a string", call.name))
+/// A tool call with its input parsed.
+struct Asked<'c> {
+    name: &'c str,
+    input: Json,
+}
+
+impl<'c> Asked<'c> {
+    fn of(call: &'c ToolCall) -> Self {
+        Self { name: &call.name, input: call.input.parse() }
+    }
+
+    fn text(&self, field: &str) -> Result<&str, String> {
+        self.input[field].as_str().ok_or_else(|| format!("`{}` needs `{field}`, as a string", self.name))
+    }
 }
 
 /// The start and the end of a long result, since a program's verdict usually comes last.
@@ -42,14 +54,15 @@ impl Engine {
             .agent_of(task)
             .filter(|_| call.name == "delegate" && call.scripted.is_none())
             .map_or(&[][..], |agent| &agent.delegates);
-        let name = &*field(call, "agent")?;
+        let asked = Asked::of(call);
+        let name = asked.text("agent")?;
         let is_named =
             |key: &&Name| &***key == name || self.state.spec().agents.get(*key).is_some_and(|agent| &*agent.id == name);
         let agent = delegates.iter().find(is_named).ok_or_else(|| text::unknown("delegate called", name, delegates))?;
-        if field(call, "task")?.trim().is_empty() || self.state.upward(task).count() >= crate::run::DEEPEST_TASK - 1 {
+        if asked.text("task")?.trim().is_empty() || self.state.upward(task).count() >= crate::run::DEEPEST_TASK - 1 {
             return Err("`task` is empty, or delegation has gone too deep".to_owned());
         }
-        let scope = serde_json::from_value(call.input.field("scope"));
+        let scope = serde_json::from_value(asked.input["scope"].clone());
         Ok((
             agent.clone(),
             scope.map_err(|error| format!("`scope` takes `read` and `write`, each a list of globs: {error}"))?,
@@ -224,22 +237,23 @@ impl Engine {
     }
 
     fn built_in(&mut self, task: TaskId, turn: TaskId, call: &ToolCall) -> Progress {
-        let own = |name| field(call, name);
+        let asked = Asked::of(call);
+        let own = |name| asked.text(name).map(str::to_owned);
         let job = match call.name.as_str() {
             "read_file" => {
-                FileJob::Read { path: own("path")?, offset: call.input.field("offset").as_u64().unwrap_or(0) as usize }
+                FileJob::Read { path: own("path")?, offset: asked.input["offset"].as_u64().unwrap_or(0) as usize }
             }
             "list_files" => FileJob::List { glob: own("glob").unwrap_or_else(|_| "**".to_owned()) },
             "search_files" => FileJob::Search { pattern: own("pattern")?, glob: own("glob").ok() },
             "write_file" | "edit_file" => match self.work(task)?.saved.clone() {
-                Some((path, before)) => write_job(call, &path, before.map(|before| self.state.texts.get(before)))?,
+                Some((path, before)) => write_job(&asked, &path, before.map(|before| self.state.texts.get(before)))?,
                 None => FileJob::Inspect { path: own("path")? },
             },
-            "shell" => return self.shell(task, &own("command")?),
+            "shell" => return self.shell(task, asked.text("command")?),
             "ask" => return self.ask(task, own("question")?, Vec::new()),
-            "board_read" => return self.board_read(task, &own("key")?),
-            "board_write" => return self.board_write(task, &own("key")?, call.input.parse().get("value")),
-            "send" => return self.send_mail(task, turn, call),
+            "board_read" => return self.board_read(task, asked.text("key")?),
+            "board_write" => return self.board_write(task, asked.text("key")?, asked.input.get("value")),
+            "send" => return self.send_mail(task, turn, &asked),
             _ => return Err(self.delegation(turn, call).err().unwrap_or_default().into()),
         };
         self.reach_out(task, Job::File { job, scopes: self.scopes(task)? }, String::new())
@@ -320,9 +334,9 @@ impl Engine {
         Ok(())
     }
 
-    fn send_mail(&mut self, task: TaskId, turn: TaskId, call: &ToolCall) -> Progress {
+    fn send_mail(&mut self, task: TaskId, turn: TaskId, asked: &Asked) -> Progress {
         let (to, text, reachable) =
-            (&*field(call, "to")?, Value::from(field(call, "text")?), tool_specs::recipients(&self.state, turn));
+            (asked.text("to")?, Value::from(asked.text("text")?), tool_specs::recipients(&self.state, turn));
         let is_meant = |key: &&Name| {
             to == "all" || &***key == to || self.state.spec().agents.get(*key).is_some_and(|agent| &*agent.id == to)
         };
@@ -330,7 +344,7 @@ impl Engine {
         if recipients.is_empty() {
             return Err(text::unknown("recipient", to, &reachable).into());
         }
-        let priority: Priority = serde_json::from_value(call.input.field("priority")).unwrap_or_default();
+        let priority: Priority = serde_json::from_value(asked.input["priority"].clone()).unwrap_or_default();
         let (from, within) = (
             self.state.tasks[turn].agent.clone().unwrap_or_default(),
             team_of(&self.state, turn).map_or(ROOT, |(team, _)| team),
@@ -368,7 +382,8 @@ impl Engine {
             return Err(format!("{path} is held by {}, which wrote it and is still at work", self.state.path(*holder)));
         }
         let before = before.map(Arc::from);
-        let job = write_job(self.state.tool_call(task).ok_or("it answers no tool call")?, &path, before.clone())?;
+        let asked = Asked::of(self.state.tool_call(task).ok_or("it answers no tool call")?);
+        let job = write_job(&asked, &path, before.clone())?;
         let scopes = self.scopes(task)?;
         let before = before.map(|text| self.packer.pack(&self.state.texts, &text, &[]));
         self.emit(Event::FileSaved { task, path, before });
@@ -377,19 +392,19 @@ impl Engine {
     }
 }
 
-fn write_job(call: &ToolCall, path: &str, before: Option<Arc<str>>) -> Result<FileJob, String> {
-    let content = if call.name == "write_file" {
-        field(call, "content")?
+fn write_job(asked: &Asked, path: &str, before: Option<Arc<str>>) -> Result<FileJob, String> {
+    let content = if asked.name == "write_file" {
+        asked.text("content")?.to_owned()
     } else {
-        let (old, new) = (field(call, "old")?, field(call, "new")?);
+        let (old, new) = (asked.text("old")?, asked.text("new")?);
         let text = before.as_deref().ok_or_else(|| format!("there is no file {path}"))?;
         // Models write plain line ends, whatever the file has.
         let as_in_file = |part: &str| {
             if text.contains("\r\n") && !part.contains('\r') { part.replace('\n', "\r\n") } else { part.to_owned() }
         };
-        let old = as_in_file(&old);
+        let old = as_in_file(old);
         match text.matches(&old).count() {
-            1 if !old.is_empty() => text.replacen(&old, &as_in_file(&new), 1),
+            1 if !old.is_empty() => text.replacen(&old, &as_in_file(new), 1),
             count => return Err(format!("`old` must occur exactly once in {path}, and occurs {count} times")),
         }
     };

@@ -101,17 +101,16 @@ pub fn history(state: &State, newest: VersionId, latest: Option<usize>) -> Strin
         };
         let changes = match (version.previous.map(text), text(id)) {
             (None, now) => now.unwrap_or_else(Into::into).lines().map(|line| format!("+{line}\n")).collect(),
-            (Some(Ok(before)), Ok(now)) => text::difference(&before, &now),
+            (Some(Ok(before)), Ok(now)) => match text::difference(&before, &now) {
+                changes if changes.is_empty() => "(unchanged)\n".to_owned(),
+                changes => changes,
+            },
             (_, now) => {
                 let start = text::clip(&now.unwrap_or_else(Into::into), 300);
                 format!("(too long to compare here)\n{start}\n")
             }
         };
-        let _ = writeln!(
-            out,
-            "{}",
-            if changes.is_empty() && version.previous.is_some() { "(unchanged)\n" } else { &changes }
-        );
+        let _ = writeln!(out, "{changes}");
     }
     out.trim_end().to_owned()
 }

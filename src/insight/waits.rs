@@ -51,7 +51,7 @@ fn pause_reason(state: &State, task: TaskId) -> String {
 pub fn waiting_for(state: &State, task: TaskId) -> String {
     let row = &state.tasks[task];
     let last_fault =
-        || row.last_call.and_then(|call| state.calls[call].fault.as_ref()).map(|fault| text::clip(&fault.message, 160));
+        || state.last_call(task).and_then(|call| call.fault.as_ref()).map(|fault| text::clip(&fault.message, 160));
     match row.wait() {
         Some(Wait::Model(call)) => {
             let call = &state.calls[*call];

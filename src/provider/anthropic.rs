@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::faults;
-use super::part::{Part, json, kind, object, peek, some};
+use super::part::{Part, json, kind, message, object, peek, some};
 use crate::config::Usage;
 use crate::run::{Fault, JsonText, KeptReply, Request, Stop, ToolCall, ToolResult, Turn};
 
@@ -82,7 +82,6 @@ pub(super) fn encode<'a>(request: &'a Request, model: &'a str) -> Part<'a> {
             _ => messages.push((role, blocks)),
         }
     }
-    let message = |(role, content): (&'a str, _)| object([("role", role.into()), ("content", Part::List(content))]);
     let cached = || object([("type", "ephemeral".into())]);
     let system = match request.system.as_str() {
         text if text.trim().is_empty() => Part::Nothing,
@@ -116,7 +115,10 @@ pub(super) fn encode<'a>(request: &'a Request, model: &'a str) -> Part<'a> {
         ("cache_control", request.continues.then(cached).into()),
         ("tools", some(own.chain(search))),
         ("system", system),
-        ("messages", Part::List(messages.into_iter().map(message).collect())),
+        (
+            "messages",
+            Part::List(messages.into_iter().map(|(role, blocks)| message(role, Part::List(blocks))).collect()),
+        ),
     ])
 }
 
@@ -274,14 +276,14 @@ impl Reading for Reader {
             match text_of(&block["type"]).to_owned().as_str() {
                 _ if streamed.is_empty() => {}
                 field @ ("text" | "thinking") => block[field] = format!("{}{streamed}", text_of(&block[field])).into(),
-                _ => block["input"] = arguments(&streamed).parse(),
+                _ => block["input"] = arguments(&streamed),
             }
             block
         };
         let blocks: Vec<Json> = self.blocks.drain(..).map(complete).collect();
         let call = |block: &Json| {
             let (id, name) = (text_of(&block["id"]).to_owned(), text_of(&block["name"]).to_owned());
-            ToolCall { id, name, input: arguments(&block["input"].to_string()), ..ToolCall::default() }
+            ToolCall { id, name, input: arguments(&block["input"].to_string()).into(), ..ToolCall::default() }
         };
         let tools = blocks.iter().filter(|block| block["type"] == "tool_use").map(call).collect();
         let says_more = blocks.iter().any(|block| block["type"] != "text" && block["type"] != "tool_use");

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::faults;
-use super::part::{Part, json, object, peek, some};
+use super::part::{Part, json, message, object, peek, some};
 use crate::config::{Provider, Usage};
 use crate::run::{Fault, FaultKind, JsonText, KeptReply, Request, Stop, ToolCall, Turn};
 
@@ -20,10 +20,6 @@ struct Native<'a> {
     reasoning_content: bool,
     #[serde(borrow)]
     reasoning_details: Option<&'a RawValue>,
-}
-
-fn message<'a>(role: &'a str, content: Part<'a>) -> Part<'a> {
-    object([("role", role.into()), ("content", content)])
 }
 
 fn assistant<'a>(reply: &'a KeptReply, same_provider: bool, bound: bool, provider: &Provider) -> Part<'a> {
@@ -52,7 +48,7 @@ fn assistant<'a>(reply: &'a KeptReply, same_provider: bool, bound: bool, provide
 
 pub(super) fn encode<'a>(request: &'a Request, model: &'a str, provider: &'a Provider) -> Part<'a> {
     let system = Some(request.system.as_str()).filter(|system| !system.trim().is_empty());
-    let mut messages = Vec::from_iter(system.map(|system| message("system", system.into())));
+    let mut messages = Vec::from_iter(system.map(|system| message("system", system)));
     // Many chat templates refuse two user messages in a row, so those are joined.
     let mut said: Option<Cow<str>> = None;
     let user = |text| message("user", Part::Text(text));
@@ -343,8 +339,11 @@ impl Reading for Reader {
                 ("arguments", some(as_written)),
             ]))
         });
-        let mut tools: Vec<ToolCall> =
-            self.calls.drain(..).map(|open| ToolCall { input: arguments(&open.arguments), ..open.call }).collect();
+        let mut tools: Vec<ToolCall> = self
+            .calls
+            .drain(..)
+            .map(|open| ToolCall { input: arguments(&open.arguments).into(), ..open.call })
+            .collect();
         if let Some(first) = tools.first_mut().filter(|first| first.extra.is_none()) {
             first.extra = self.signature.take().map(JsonText::from);
         }

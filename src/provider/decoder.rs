@@ -47,7 +47,7 @@ pub(super) fn text_of(json: &Json) -> &str {
 }
 
 /// Arguments as they were streamed. None at all, or `null`, is an empty object; what is not JSON stays as text.
-pub(super) fn arguments(text: &str) -> JsonText {
+pub(super) fn arguments(text: &str) -> Json {
     let is_shallow = |json: &Json| crate::swarm::value::plain(&crate::swarm::value::from_json(json)).is_ok();
     match serde_json::from_str(text).ok().filter(is_shallow) {
         Some(Json::Null) => json!({}),
@@ -55,7 +55,6 @@ pub(super) fn arguments(text: &str) -> JsonText {
         None if text.trim().is_empty() => json!({}),
         None => text.into(),
     }
-    .into()
 }
 
 /// The input of a call as it goes back in the history, where it must be an object.

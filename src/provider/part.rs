@@ -30,6 +30,11 @@ pub(super) fn object<'a>(fields: impl Into<Vec<(&'a str, Part<'a>)>>) -> Part<'a
     Part::Object(fields.into())
 }
 
+/// A message of a conversation, as all three protocols write one.
+pub(super) fn message<'a>(role: &'a str, content: impl Into<Part<'a>>) -> Part<'a> {
+    object([("role", role.into()), ("content", content.into())])
+}
+
 /// A list, or nothing in place of an empty one.
 pub(super) fn some<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Part<'a> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty()).map_or(Part::Nothing, Part::List)

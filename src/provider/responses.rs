@@ -8,13 +8,9 @@ use serde_json::{Value as Json, json};
 
 use super::decoder::{MOST_PARTS, Partial, Reading, arguments, count, input_object, text_of, unreadable};
 use super::faults;
-use super::part::{Part, json, kind, object, peek, some};
+use super::part::{Part, json, kind, message, object, peek, some};
 use crate::config::Usage;
 use crate::run::{Fault, JsonText, KeptReply, Request, Stop, ToolCall, Turn};
-
-fn message<'a>(role: &'a str, content: &'a str) -> Part<'a> {
-    object([("role", role.into()), ("content", content.into())])
-}
 
 /// A reply as input items: the provider's own where its reasoning may go back, and otherwise plain ones.
 fn assistant<'a>(reply: &'a KeptReply, as_it_came: bool) -> Vec<Part<'a>> {
@@ -33,7 +29,7 @@ fn assistant<'a>(reply: &'a KeptReply, as_it_came: bool) -> Vec<Part<'a>> {
     };
     let Some(mut items) = reply.native().filter(|_| as_it_came).and_then(|native| peek::<Native>(native.raw()).output)
     else {
-        let said = (!reply.text().trim().is_empty()).then(|| message("assistant", reply.text()));
+        let said = (!reply.text().trim().is_empty()).then(|| message("assistant", &**reply.text()));
         return said.into_iter().chain(reply.tools().iter().map(call)).collect();
     };
     // Reasoning with nothing after it is refused.
@@ -52,7 +48,7 @@ fn assistant<'a>(reply: &'a KeptReply, as_it_came: bool) -> Vec<Part<'a>> {
 
 pub(super) fn encode<'a>(request: &'a Request, model: &'a str) -> Part<'a> {
     let items = |turn: &'a Turn| match turn {
-        Turn::User(text) => vec![message("user", text)],
+        Turn::User(text) => vec![message("user", &**text)],
         Turn::Assistant { reply, same_provider, bound } => assistant(reply, *same_provider && *bound),
         Turn::Results(results) => Vec::from_iter(results.iter().map(|result| {
             let (id, output) = (result.id.as_str().into(), Part::Text(result.marked_text()));
@@ -191,7 +187,7 @@ impl Reading for Reader {
     fn finish(&mut self, keeps_native: bool) -> (Vec<ToolCall>, Option<JsonText>) {
         let call = |item: &Json| {
             let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
-            ToolCall { id, name, input: arguments(text_of(&item["arguments"])), ..ToolCall::default() }
+            ToolCall { id, name, input: arguments(text_of(&item["arguments"])).into(), ..ToolCall::default() }
         };
         let tools = self.items.iter().filter(|item| item["type"] == "function_call").map(call).collect();
         let says_more =

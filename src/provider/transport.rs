@@ -56,7 +56,7 @@ impl Transport {
 
     pub async fn call(&self, call: &ModelCall, pass_on: impl FnMut(Delta)) -> Ending {
         let refused = |kind, message: &str| Ending::refused(Fault::new(kind, self.secrets.blanked(message)));
-        let route = self.routes.get(call.model.split('/').next().unwrap_or_default()).map(Result::as_ref);
+        let route = self.routes.get(crate::config::provider_name(&call.model)).map(Result::as_ref);
         let route = route.unwrap_or(Err(&format!("`{}` has no provider", call.model))).map_err(Clone::clone);
         let route = match route {
             Ok(route) => route,

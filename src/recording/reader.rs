@@ -209,7 +209,7 @@ impl Reader {
     }
 
     /// Adds the events of the next input. False if that input is not all there.
-    pub fn input(&mut self, records: &mut Batch) -> Result<bool, String> {
+    fn input(&mut self, records: &mut Batch) -> Result<bool, String> {
         let (before, known) = (self.position, records.len());
         while let Some(record) = self.record()? {
             let is_last = !record.more;

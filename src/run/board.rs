@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 
+use super::state::interned;
 use super::task::put;
 use super::{Moment, State, TaskId, VersionId};
 use crate::swarm::{Value, value};
@@ -95,11 +96,7 @@ impl State {
 
     /// The one copy of a list of authors, since most versions have the same few.
     pub(super) fn shared_authors(&mut self, authors: Authors) -> Arc<[Name]> {
-        self.author_lists.get_key_value(&authors[..]).map(|(known, ())| known.clone()).unwrap_or_else(|| {
-            let list: Arc<[Name]> = authors[..].into();
-            self.author_lists.insert(list.clone(), ());
-            list
-        })
+        interned(&mut self.author_lists, &authors[..], || authors[..].into())
     }
 
     /// A key's versions, newest first.

@@ -176,7 +176,7 @@ impl State {
         self.calls[id].fault = Some(Box::new(fault.clone()));
         self.work_mut(task)?.failures += u32::from(fault.kind != FaultKind::Cut);
         if fault.kind == FaultKind::Account && !self.is_tapped() {
-            let provider = self.calls[id].model.split('/').next().unwrap_or_default().into();
+            let provider = crate::config::provider_name(&self.calls[id].model).into();
             Arc::make_mut(&mut self.control).refusals.insert(provider, fault.message.clone());
         }
         Ok(())

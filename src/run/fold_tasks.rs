@@ -305,8 +305,7 @@ impl State {
         let (Some(keeper), Some(agent)) = (work.keeper, self.tasks[id].agent.clone()) else { return };
         let entries: Arc<[Entry]> = work.history.iter().copied().chain(self.entries(id)).collect();
         if let Some(work) = &mut self.tasks[keeper].work {
-            work.kept.retain(|(known, _)| *known != agent);
-            work.kept.push((agent, entries));
+            put(&mut work.kept, &agent, entries);
         }
     }
 

@@ -1,5 +1,7 @@
 //! Everything that is known about a run at one moment.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -193,10 +195,7 @@ impl State {
 
     /// The one copy of a name, since each event that is read brings its own.
     pub(super) fn shared(&mut self, name: &Name) -> Name {
-        self.names.get_key_value(name).map(|(known, ())| known.clone()).unwrap_or_else(|| {
-            self.names.insert(name.clone(), ());
-            name.clone()
-        })
+        interned(&mut self.names, name, || name.clone())
     }
 
     pub fn spec(&self) -> &Swarm {
@@ -345,4 +344,17 @@ impl State {
             Who::Task(_) => None,
         })
     }
+}
+
+/// The copy that a pool already has of something, or else a new one, which it keeps.
+pub(super) fn interned<T, K>(pool: &mut imbl::HashMap<T, ()>, like: &K, new: impl FnOnce() -> T) -> T
+where
+    T: Clone + Eq + Hash + Borrow<K>,
+    K: Eq + Hash + ?Sized,
+{
+    pool.get_key_value(like).map(|(known, ())| known.clone()).unwrap_or_else(|| {
+        let made = new();
+        pool.insert(made.clone(), ());
+        made
+    })
 }

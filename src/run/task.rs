@@ -1,5 +1,6 @@
 //! The tree of tasks: what each is, what it waits for, and what it has gathered.
 
+use std::ops::DerefMut;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -434,9 +435,9 @@ impl Task {
 /// Most hold one entry, and there is one for every item of an `each`.
 pub type ShortMap<T> = SmallVec<[(Name, T); 1]>;
 
-pub(super) fn put<T>(entries: &mut ShortMap<T>, name: &Name, value: T) {
+pub(super) fn put<T>(entries: &mut (impl DerefMut<Target = [(Name, T)]> + Extend<(Name, T)>), name: &Name, value: T) {
     match entries.iter_mut().rev().find(|(known, _)| known == name) {
         Some((_, slot)) => *slot = value,
-        None => entries.push((name.clone(), value)),
+        None => entries.extend([(name.clone(), value)]),
     }
 }

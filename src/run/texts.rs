@@ -179,11 +179,12 @@ impl Texts {
     }
 
     pub fn get(&self, id: TextId) -> Arc<str> {
-        if self.stored.get(id).stretches.is_empty() {
-            return self.stored.get(id).shared_literal();
+        let stored = self.stored.get(id);
+        if stored.stretches.is_empty() {
+            return stored.shared_literal();
         }
-        let mut bytes = Vec::with_capacity(self.length(id));
-        let mut pending = vec![(id, 0, self.length(id))];
+        let mut bytes = Vec::with_capacity(stored.length());
+        let mut pending = vec![(id, 0, stored.length())];
         for _ in 0..MOST_STEPS {
             let Some((text, start, end)) = pending.pop() else { return String::from_utf8_lossy(&bytes).into() };
             match self.literal(text, start, end) {

@@ -335,7 +335,7 @@ impl App {
     fn copy(&mut self, state: &State, subject: Option<Subject>) -> Result<(), String> {
         let last_words = |task: TaskId| {
             let row = &state.tasks[task];
-            let so_far = || row.last_call.map(|call| state.calls[call].read(|text, _| text.to_owned()));
+            let so_far = || state.last_call(task).map(|call| call.read(|text, _| text.to_owned()));
             row.value.as_ref().map(|value| value::pretty(value).into_owned()).or_else(so_far)
         };
         let text = match (self.overlays.last().and_then(Overlay::text), subject) {

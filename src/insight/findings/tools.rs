@@ -51,7 +51,7 @@ pub(super) struct Silence;
 
 fn silent_stream(run: &Run, id: TaskId, task: &Task) -> Option<Finding> {
     let (state, path) = (run.state, run.state.exact_path(id));
-    let call = &state.calls[task.last_call?];
+    let call = state.last_call(id)?;
     let quiet = call.ended.map_or(state.now.ms, |ended| ended.ms).saturating_sub(call.heard_ms());
     let patience = state.agent_of(id).map_or(SILENT_MS, |agent| SILENT_MS.min(agent.timeout_ms / 2));
     let was_left_silent =

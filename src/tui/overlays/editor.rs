@@ -102,7 +102,7 @@ fn tapped(state: &State, task: TaskId, setup: &Setup) -> Option<Vec<Page>> {
     let held = row.work.as_ref().and_then(|work| work.intercepted.as_ref()).filter(|_| row.last_call.is_none());
     let body = match held {
         Some(_) => setup.preview(state, task).ok()?.body,
-        None => state.texts.get(state.calls[row.last_call?].body),
+        None => state.texts.get(state.last_call(task)?.body),
     };
     let protocols = [crate::config::Protocol::Chat, crate::config::Protocol::Responses];
     let (system, last) = protocols.into_iter().find_map(|protocol| crate::tap::editable(protocol, &body))?;

@@ -148,9 +148,8 @@ pub(super) fn body(scene: &Scene, id: TaskId, width: usize, height: usize) -> Ve
     }
     // A finished reply is read from its start, if that is all here.
     let from_the_start = task.ended.is_some()
-        && task
-            .last_call
-            .map(|call| &state.calls[call])
+        && state
+            .last_call(id)
             .is_some_and(|call| call.previous.is_none() && call.read(|text, _| text.len() <= width * height * 3));
     rows.split_off(if from_the_start { 0 } else { rows.len().saturating_sub(height) })
 }
